@@ -1,0 +1,3 @@
+//! The app: joins reports into one graph and serves it.
+
+pub mod schema;

@@ -1,0 +1,117 @@
+//! The details of one node or edge.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Edge, EdgeMetrics, Finding, Id, Node, Time};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct NodeDetails {
+    pub node: Node,
+    pub facts: Vec<Fact>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    /// Nearest first.
+    pub parents: Vec<Node>,
+    /// The next level down.
+    pub children: Vec<Node>,
+    pub children_omitted: usize,
+    /// Inbound and outbound, as in the view of its kind.
+    pub edges: Vec<Edge>,
+    pub edges_omitted: usize,
+    /// The nodes at the far ends of `edges`.
+    pub peers: Vec<Node>,
+    pub listening: Vec<Listening>,
+    pub failed_lookups: Vec<LookupFailures>,
+    /// Those on it or on anything in it.
+    pub findings: Vec<Finding>,
+    /// Kubernetes Warning events, newest first.
+    pub events: Vec<WarningEvent>,
+    /// The last few minutes, oldest first.
+    pub metrics: Vec<UsagePoint>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Fact {
+    pub label: String,
+    pub value: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Listening {
+    pub protocol: String,
+    pub address: String,
+    pub port: u32,
+    pub program: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LookupFailures {
+    pub name: String,
+    pub reason: String,
+    /// In the last minute.
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct WarningEvent {
+    pub reason: String,
+    pub message: String,
+    pub count: u32,
+    pub last_seen: Time,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct UsagePoint {
+    pub at: Time,
+    pub cpu: f64,
+    pub memory: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct EdgeDetails {
+    pub edge: Edge,
+    pub source: Node,
+    pub target: Node,
+    /// The busiest first.
+    pub observations: Vec<Observation>,
+    pub observations_omitted: usize,
+    /// The last minute in steps of five seconds, oldest first.
+    pub metrics: Vec<TrafficPoint>,
+}
+
+/// One flow that counts towards an edge, and why it is believed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Observation {
+    /// The finest known ends, in words: "wget in shop/web".
+    pub client: String,
+    pub server: String,
+    /// What the client asked for.
+    pub dialled: String,
+    /// Each rewriting on the way, in order and in words.
+    pub translations: Vec<String>,
+    /// The first is the one whose counts are used.
+    pub witnesses: Vec<Witness>,
+    pub metrics: EdgeMetrics,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Witness {
+    pub host: Id,
+    pub host_name: String,
+    /// `client`, `server`, or `translator` for a host on the way.
+    pub side: String,
+    /// `ebpf`, `sock_diag` or `conntrack`.
+    pub method: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct TrafficPoint {
+    pub at: Time,
+    pub opened: u64,
+    pub failed: u64,
+    pub bytes_sent: u64,
+    pub bytes_received: u64,
+}

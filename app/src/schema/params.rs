@@ -1,0 +1,36 @@
+//! The query string of a view.
+
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+/// Every route below `/api/v1/views/{view}` takes these. Lists are separated by commas.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ViewParams {
+    /// Keeps the nodes that match this query, and the edges among them.
+    pub q: Option<String>,
+    /// Keeps the nodes of these namespaces.
+    pub namespace: Option<String>,
+    /// Keeps what lies inside this node, such as the pods of a host.
+    pub within: Option<String>,
+    /// Any of `system`, `stopped` and `unconnected`.
+    pub hide: Option<String>,
+    /// Keeps the nodes that are failing, stale, have a warning or worse, or end a failing edge.
+    pub problems: Option<bool>,
+    /// Keeps this node and what `direction` reaches from it.
+    pub focus: Option<String>,
+    /// `dependencies` (all that `focus` depends on), `dependents`, or `neighbours` (the default).
+    pub direction: Option<String>,
+    /// Keeps the shortest paths between `focus` and this node, whichever way they run.
+    pub path_to: Option<String>,
+    /// `none` (the default), `namespace`, `host`, `cluster`, `project`, `workload`, `label:KEY`, or
+    /// `auto`, which groups only a view too large to read. Groups are folded unless `unfold` says otherwise.
+    pub group: Option<String>,
+    /// The groups to unfold, or `all`.
+    pub unfold: Option<String>,
+    /// With `unfold=all`, the groups to keep folded.
+    pub fold: Option<String>,
+    /// The most nodes to return: 10,000 by default, and at most 200,000.
+    pub limit: Option<usize>,
+}

@@ -1,0 +1,131 @@
+//! Findings, and the state of the app and its probes.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Id, Time};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    #[default]
+    Info,
+    Warning,
+    Error,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FindingList {
+    /// The worst first.
+    pub findings: Vec<Finding>,
+    /// How many more the configuration mutes.
+    pub muted: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Finding {
+    /// Stable for as long as the finding holds.
+    pub id: String,
+    pub kind: String,
+    pub severity: Severity,
+    pub cluster: String,
+    /// The nodes that it concerns.
+    pub nodes: Vec<Id>,
+    /// Their names, in the same order.
+    pub node_names: Vec<String>,
+    pub message: String,
+    pub evidence: Vec<String>,
+    pub remedy: String,
+    pub since: Time,
+    pub simulated: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Status {
+    pub version: String,
+    /// Whether any probe is simulated.
+    pub simulated: bool,
+    /// How many probes there are; `probes` may hold fewer.
+    pub probe_count: usize,
+    /// Those with a problem first.
+    pub probes: Vec<ProbeStatus>,
+    /// The latest frames and connections that the app refused.
+    pub refusals: Vec<Refusal>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ProbeState {
+    #[default]
+    Live,
+    /// Silent; its nodes are shown as stale, and go after a while.
+    Stale,
+    /// Another probe speaks for the same host or cluster.
+    Standby,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ProbeStatus {
+    pub id: String,
+    /// `node` or `cluster`.
+    pub role: String,
+    pub name: String,
+    pub cluster: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub host: Option<Id>,
+    pub version: String,
+    pub state: ProbeState,
+    pub simulated: bool,
+    pub last_seen: Time,
+    /// How far its clock is ahead of the app's; 0 when within two seconds.
+    pub clock_skew_ms: i64,
+    /// Node probes only: `ebpf`, `conntrack`, `polling` or `none`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub capture: Option<String>,
+    pub lost_events: u64,
+    /// Connections folded into a coarser key because a table was full.
+    pub overflowed: u64,
+    pub sources: Vec<SourceStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SourceStatus {
+    pub name: String,
+    /// `ok`, `degraded` or `unused`.
+    pub state: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub detail: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub cause: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub remedy: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Refusal {
+    pub at: Time,
+    /// The sender's address.
+    pub peer: String,
+    pub cause: String,
+    pub remedy: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Session {
+    /// What the caller may do; absent until they log in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub role: Option<String>,
+    /// Whether the role comes from a token, so that there is something to log out of.
+    pub logged_in: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Login {
+    pub token: String,
+}

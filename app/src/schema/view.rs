@@ -1,0 +1,322 @@
+//! Views and their changes.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Id, Severity, Span, Time};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ViewName {
+    Processes,
+    Containers,
+    Images,
+    #[default]
+    Pods,
+    Workloads,
+    Services,
+    Namespaces,
+    Hosts,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ViewList {
+    pub views: Vec<ViewEntry>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ViewEntry {
+    pub name: ViewName,
+    /// How many nodes of the view's own kind exist.
+    pub nodes: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct View {
+    /// The view's own kind, plus any coarser node at which an edge ends: a host, a Service, an outside network.
+    pub nodes: Vec<Node>,
+    pub edges: Vec<Edge>,
+    /// Nodes left out because of `limit`.
+    pub omitted: usize,
+    pub summary: Summary,
+}
+
+/// What a view holds and what it hides.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Summary {
+    pub at: Time,
+    /// Nodes of the view's own kind, before any filter.
+    pub total: usize,
+    /// Of those, how many the query and the filters hide.
+    pub filtered: usize,
+    /// How many are inside folded groups.
+    pub folded: usize,
+    /// The grouping in force, as `group` spells it; this is how `group=auto` says what it chose.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub grouped_by: Option<String>,
+    /// The groups that are unfolded. A folded group is a node of kind `group`, with the same ID.
+    pub groups: Vec<Group>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Group {
+    pub id: Id,
+    pub name: String,
+    pub members: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum NodeKind {
+    Process,
+    Container,
+    Image,
+    Pod,
+    Workload,
+    Service,
+    Namespace,
+    Host,
+    /// Addresses that nothing on the map holds: a DNS name, a named network, private addresses, the internet.
+    Outside,
+    #[default]
+    Group,
+}
+
+/// What a state means, whatever the kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Condition {
+    #[default]
+    Ok,
+    /// Finished or switched off, without a fault.
+    Stopped,
+    /// On its way, or only partly ready.
+    Pending,
+    Failing,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Node {
+    pub id: Id,
+    pub kind: NodeKind,
+    pub name: String,
+    /// A finer kind: `Deployment`, `StaticPod`, `ComposeService`, `SystemdUnit`, `NodePort`, `sidecar`, `internet`, ...
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub subkind: Option<String>,
+    /// The Kubernetes namespace, Compose project, Swarm stack or systemd slice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub namespace: Option<String>,
+    pub cluster: String,
+    /// The host that it runs on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub host: Option<Id>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub host_name: Option<String>,
+    /// Everything that contains it, nearest first.
+    pub parents: Vec<Id>,
+    /// For a container, Docker's word. Others include `running`, `pending`, `succeeded`, `failed`, `degraded`, `exited`.
+    pub state: String,
+    /// More about the state: `CrashLoopBackOff`, `unhealthy`, `OOMKilled`, `2/3 ready`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub reason: Option<String>,
+    pub condition: Condition,
+    /// Its probe is silent, so this is the last that was known.
+    pub stale: bool,
+    /// Only the API server speaks of it: no probe on its host confirms it.
+    pub unprobed: bool,
+    /// It comes from `heddle simulate`.
+    pub simulated: bool,
+    /// Part of the platform, such as `kube-system`.
+    pub system: bool,
+    /// The worst finding on it or on anything in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub severity: Option<Severity>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub pod: Option<PodIdentity>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub image: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub pid: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub restarts: Option<u32>,
+    /// How many nodes a group folds; the pods or containers of a workload, Service, namespace, image or host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub members: Option<usize>,
+    /// How many of a group's members have a problem.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub problems: Option<usize>,
+    /// The unfolded group that it lies in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub group: Option<Id>,
+    pub metrics: Metrics,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PodIdentity {
+    /// The name that its kubelet registered; empty if unknown or not yet scheduled.
+    pub node: String,
+    /// The UID that the kubelet and the runtime use.
+    pub uid: String,
+    /// Static pods only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub config_hash: Option<String>,
+    /// The UID of its mirror in the API server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub mirror_uid: Option<String>,
+}
+
+/// CPU is in percent of one core and memory in bytes. A host's limits are its capacity. Absent is unknown or none.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Metrics {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub cpu: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub cpu_request: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub cpu_limit: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub memory: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub memory_request: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub memory_limit: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Evidence {
+    /// A probe saw the socket, and the destination has one holder.
+    #[default]
+    Exact,
+    /// One end is deduced: from the server's side alone, or from the API server's word.
+    Inferred,
+    /// The evidence fits more than one node, so the edge stops at what contains them.
+    Ambiguous,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum EdgeState {
+    #[default]
+    Ok,
+    /// Some attempts to connect failed.
+    Degraded,
+    /// Every attempt failed, and nothing is open.
+    Failing,
+}
+
+/// From client to server.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Edge {
+    /// Stable within a view.
+    pub id: String,
+    pub source: Id,
+    pub target: Id,
+    /// `tcp` or `udp`; `mixed` only on an edge of a folded group.
+    pub protocol: String,
+    /// The port that the server listens on. Absent when several are folded together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub port: Option<u32>,
+    /// The Service that it went through, as `namespace/name`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub via: Option<String>,
+    /// Those opened in the last minute, plus older ones still open.
+    pub connections: u64,
+    pub evidence: Evidence,
+    pub state: EdgeState,
+    pub stale: bool,
+    pub metrics: EdgeMetrics,
+}
+
+/// Counts cover the last minute, except `open`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct EdgeMetrics {
+    pub opened: u64,
+    pub open: u64,
+    pub refused: u64,
+    pub timed_out: u64,
+    /// From the client to the server.
+    pub bytes_sent: u64,
+    /// From the server to the client.
+    pub bytes_received: u64,
+    pub retransmits: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub rtt_ms: Option<f64>,
+}
+
+/// The data of one server-sent event on a watch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum WatchEvent {
+    /// Always first.
+    Snapshot(View),
+    /// Sent at least every 10 seconds, if need be with nothing in it.
+    Change(Change),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Change {
+    /// Nodes that are new, or changed in more than their metrics.
+    pub nodes: Vec<Node>,
+    /// Edges that are new or changed.
+    pub edges: Vec<Edge>,
+    pub removed_nodes: Vec<Id>,
+    pub removed_edges: Vec<String>,
+    /// Nodes of which only the metrics changed.
+    pub metrics: Vec<NodeMetrics>,
+    pub omitted: usize,
+    pub summary: Summary,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct NodeMetrics {
+    pub id: Id,
+    pub metrics: Metrics,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Completions {
+    /// The part of the query that an item replaces.
+    pub span: Span,
+    pub items: Vec<Completion>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Completion {
+    pub text: String,
+    /// What a field means; empty for a value.
+    pub help: String,
+}
+
+/// The values that filters and groupings can take. Each list is sorted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Facets {
+    pub clusters: Vec<String>,
+    pub namespaces: Vec<String>,
+    pub label_keys: Vec<String>,
+}

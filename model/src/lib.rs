@@ -1,0 +1,26 @@
+//! Identities, reports and the wire format. Nothing here does I/O.
+//!
+//! A probe's report is a set of [`Record`]s, each with a [`Key`]. Sources write to it through a
+//! [`Section`]; the [`Outbox`] turns what changed into [`Frame`]s; the app applies them in order.
+//!
+//! Times are Unix milliseconds on the probe's clock, and 0 means unknown.
+
+pub mod cgroup;
+pub mod id;
+mod net;
+pub mod outbox;
+pub mod report;
+pub mod wire;
+
+pub use id::{Kind, NodeId};
+pub use net::{Endpoint, Ip, Protocol};
+pub use outbox::{Outbox, Section};
+pub use report::{Key, Record};
+pub use wire::{Frame, Hello};
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+/// The wall clock, in the unit that reports use.
+pub fn now_ms() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+}

@@ -1,0 +1,112 @@
+//! Addresses as reports carry them.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+
+/// An IP address. IPv4 is stored in its mapped form, so `::ffff:10.0.0.1` equals `10.0.0.1`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Message)]
+#[prost(skip_debug)]
+pub struct Ip {
+    #[prost(uint64, tag = "1")]
+    high: u64,
+    #[prost(uint64, tag = "2")]
+    low: u64,
+}
+
+impl Ip {
+    pub fn addr(self) -> IpAddr {
+        Ipv6Addr::from_bits(u128::from(self.high) << 64 | u128::from(self.low)).to_canonical()
+    }
+}
+
+impl From<IpAddr> for Ip {
+    fn from(addr: IpAddr) -> Self {
+        let bits = match addr {
+            IpAddr::V4(v4) => v4.to_ipv6_mapped().to_bits(),
+            IpAddr::V6(v6) => v6.to_bits(),
+        };
+        Self { high: (bits >> 64) as u64, low: bits as u64 }
+    }
+}
+
+impl std::str::FromStr for Ip {
+    type Err = std::net::AddrParseError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse::<IpAddr>().map(Self::from)
+    }
+}
+
+impl fmt::Display for Ip {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.addr(), f)
+    }
+}
+
+impl fmt::Debug for Ip {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// An address and a port. Port 0 stands for many ports, folded because a table was full.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Message)]
+#[prost(skip_debug)]
+pub struct Endpoint {
+    #[prost(message, required, tag = "1")]
+    pub ip: Ip,
+    #[prost(uint32, tag = "2")]
+    pub port: u32,
+}
+
+impl From<SocketAddr> for Endpoint {
+    fn from(addr: SocketAddr) -> Self {
+        Self { ip: addr.ip().into(), port: addr.port().into() }
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.ip.addr() {
+            IpAddr::V4(ip) => write!(f, "{ip}:{}", self.port),
+            IpAddr::V6(ip) => write!(f, "[{ip}]:{}", self.port),
+        }
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Enumeration)]
+pub enum Protocol {
+    Tcp = 0,
+    Udp = 1,
+    /// Only Services and published ports name it; its traffic is not captured.
+    Sctp = 2,
+}
+
+impl Protocol {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Tcp => "tcp",
+            Self::Udp => "udp",
+            Self::Sctp => "sctp",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mapped_address_is_its_ipv4_address() {
+        let mapped: Ip = "::ffff:10.0.0.1".parse().unwrap();
+        assert_eq!(mapped, "10.0.0.1".parse().unwrap());
+        assert_eq!(mapped.to_string(), "10.0.0.1");
+        assert_eq!("::1".parse::<Ip>().unwrap().to_string(), "::1");
+    }
+}

@@ -1,0 +1,1 @@
+//! The probe: reads runtimes, the kubelet and the API server.

@@ -1,0 +1,1 @@
+//! Seeded clusters of any size, sent over the real protocol.
