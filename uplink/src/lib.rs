@@ -1,1 +1,177 @@
 //! The sending end of the report protocol.
+//!
+//! An [`Uplink`] keeps one app up to date with one [`Outbox`]. It queues nothing: whatever goes wrong,
+//! it connects again and sends a snapshot.
+
+mod connect;
+mod journal;
+mod target;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{SinkExt, StreamExt};
+use heddle_model::wire::{HEARTBEAT, Reply};
+use heddle_model::{Frame, Hello, Outbox, now_ms};
+use tokio::sync::Notify;
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, timeout};
+use tokio_tungstenite::tungstenite::Message;
+use tokio_util::sync::CancellationToken;
+
+use connect::{Socket, connect};
+pub use connect::{crypto_provider, tls_config};
+pub use target::{AppUrl, Target, Token};
+
+/// How long the first snapshot waits for slow sources.
+const READY_WAIT: Duration = Duration::from_secs(5);
+/// Changes this close together share a frame.
+const COALESCE: Duration = Duration::from_millis(50);
+const PING: Duration = Duration::from_secs(10);
+/// An app that answers no ping, or takes no bytes, for this long is given up.
+const PATIENCE: Duration = Duration::from_secs(30);
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LONGEST_RETRY: Duration = Duration::from_secs(5);
+
+pub struct Uplink {
+    outbox: Outbox,
+    woken: Arc<Notify>,
+}
+
+impl Uplink {
+    pub fn new(hello: Hello) -> Self {
+        let woken = Arc::new(Notify::new());
+        let waker = woken.clone();
+        Self { outbox: Outbox::new(hello, move || waker.notify_one()), woken }
+    }
+
+    pub fn outbox(&self) -> &Outbox {
+        &self.outbox
+    }
+
+    /// Reports until `shutdown`. Make the outbox's sections first, so that it knows to wait for them.
+    pub async fn run(self, target: Target, shutdown: CancellationToken) {
+        let mut socket = None;
+        shutdown.run_until_cancelled(self.keep_reporting(&target, &mut socket)).await;
+        if let Some(mut socket) = socket {
+            // A courtesy: the app also notices a connection that just ends.
+            let _ = timeout(Duration::from_secs(1), SinkExt::close(&mut socket)).await;
+        }
+    }
+
+    async fn keep_reporting(&self, target: &Target, socket: &mut Option<Box<Socket>>) {
+        let ready = async {
+            while !self.outbox.ready() {
+                self.woken.notified().await;
+            }
+        };
+        let _ = timeout(READY_WAIT, ready).await;
+
+        let mut backoff = Backoff::default();
+        loop {
+            // Boxed, because a handshake's state is large and a simulator holds thousands of uplinks.
+            let cause = match Box::pin(connect(target)).await {
+                Ok(connected) => {
+                    target.journal.connected(target.app());
+                    let Err(cause) = self.report(socket.insert(Box::new(connected)), target).await;
+                    *socket = None;
+                    format!("lost the app at {}: {cause}", target.app())
+                }
+                Err(cause) => format!("cannot report to the app at {}: {cause}", target.app()),
+            };
+            target.journal.disconnected(cause);
+            sleep(backoff.next()).await;
+        }
+    }
+
+    /// Ends only with the reason why the connection did.
+    async fn report(&self, socket: &mut Socket, target: &Target) -> Result<std::convert::Infallible, String> {
+        send(socket, self.outbox.snapshot(now_ms())).await?;
+        // A random phase keeps probes that reconnect together from beating together.
+        let mut beats = interval_at(Instant::now() + HEARTBEAT.mul_f64(rand::random()), HEARTBEAT);
+        beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut resyncs = Backoff::default();
+        let mut last_heard = Instant::now();
+        let mut unanswered_ping = None;
+        loop {
+            tokio::select! {
+                biased;
+                message = socket.next() => {
+                    (last_heard, unanswered_ping) = (Instant::now(), None);
+                    if let Some(reply) = reply_in(message)? {
+                        if !reply.error.is_empty() {
+                            target.journal.warn(format!("the app refused a frame: {}", reply.error.escape_debug()));
+                        }
+                        if reply.resync {
+                            // An app that refuses every snapshot must not get them in a tight loop.
+                            sleep(resyncs.next()).await;
+                            send(socket, self.outbox.snapshot(now_ms())).await?;
+                        }
+                    }
+                }
+                _ = beats.tick() => {
+                    send(socket, self.outbox.heartbeat(now_ms())).await?;
+                    if unanswered_ping.is_some_and(|sent: Instant| sent.elapsed() > PATIENCE) {
+                        return Err(format!("it has not answered for {} s", PATIENCE.as_secs()));
+                    }
+                    if unanswered_ping.is_none() && last_heard.elapsed() > PING {
+                        write(socket, Message::Ping(Default::default())).await?;
+                        unanswered_ping = Some(Instant::now());
+                    }
+                }
+                () = self.woken.notified() => {
+                    sleep(COALESCE).await;
+                    send(socket, self.outbox.changes(now_ms())).await?;
+                }
+            }
+        }
+    }
+}
+
+fn reply_in(message: Option<tokio_tungstenite::tungstenite::Result<Message>>) -> Result<Option<Reply>, String> {
+    match message {
+        Some(Ok(Message::Binary(bytes))) => {
+            Reply::from_bytes(&bytes).map(Some).map_err(|_| "its reply is unreadable".into())
+        }
+        Some(Ok(Message::Close(Some(close)))) if !close.reason.is_empty() => {
+            Err(format!("it closed the connection: {}", close.reason.escape_debug()))
+        }
+        Some(Ok(Message::Close(_))) | None => Err("it closed the connection".into()),
+        Some(Ok(_)) => Ok(None),
+        Some(Err(error)) => Err(error.to_string()),
+    }
+}
+
+async fn send(socket: &mut Socket, frames: Vec<Frame>) -> Result<(), String> {
+    for frame in frames {
+        let bytes = frame.to_bytes().map_err(|error| error.to_string())?;
+        write(socket, Message::binary(bytes)).await?;
+    }
+    Ok(())
+}
+
+async fn write(socket: &mut Socket, message: Message) -> Result<(), String> {
+    match timeout(PATIENCE, socket.send(message)).await {
+        Ok(sent) => sent.map_err(|error| error.to_string()),
+        Err(_) => Err(format!("it has taken no data for {} s", PATIENCE.as_secs())),
+    }
+}
+
+/// Doubles while failures come close together, and starts over after a quiet spell.
+#[derive(Default)]
+struct Backoff {
+    last: Option<(Instant, Duration)>,
+}
+
+impl Backoff {
+    fn next(&mut self) -> Duration {
+        let ceiling = match self.last {
+            Some((at, ceiling)) if at.elapsed() < PATIENCE => (ceiling * 2).min(LONGEST_RETRY),
+            _ => FIRST_RETRY,
+        };
+        self.last = Some((Instant::now(), ceiling));
+        ceiling.mul_f64(rand::random_range(0.5..1.0))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,93 @@
+//! Opens the WebSocket, and words each failure with its remedy.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use heddle_model::wire::INGEST_PATH;
+use rustls::{ClientConfig, RootCertStore};
+use tokio::net::TcpStream;
+use tokio_tungstenite::tungstenite::Error;
+use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+use tokio_tungstenite::tungstenite::http::header::{AUTHORIZATION, HeaderValue};
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::{Connector, MaybeTlsStream, WebSocketStream, connect_async_tls_with_config};
+
+use crate::Target;
+
+const DEADLINE: Duration = Duration::from_secs(15);
+const MAX_REPLY_BYTES: usize = 64 << 10;
+
+pub(crate) type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
+
+pub(crate) async fn connect(target: &Target) -> Result<Socket, String> {
+    let url = target.app().route(INGEST_PATH);
+    let mut request =
+        url.as_str().replacen("http", "ws", 1).into_client_request().map_err(|error| error.to_string())?;
+    if let Some(token) = target.token() {
+        let token = token.read().map_err(|error| format!("{error:#}"))?;
+        let mut bearer = HeaderValue::try_from(format!("Bearer {token}")).map_err(|error| error.to_string())?;
+        bearer.set_sensitive(true);
+        request.headers_mut().insert(AUTHORIZATION, bearer);
+    }
+    let config = WebSocketConfig::default()
+        .read_buffer_size(512)
+        .write_buffer_size(0)
+        .max_message_size(Some(MAX_REPLY_BYTES))
+        .max_frame_size(Some(MAX_REPLY_BYTES));
+    let connector = if url.scheme() == "https" { Connector::Rustls(tls_config()) } else { Connector::Plain };
+    let connecting = connect_async_tls_with_config(request, Some(config), true, Some(connector));
+    match tokio::time::timeout(DEADLINE, connecting).await {
+        Ok(Ok((socket, _))) => Ok(socket),
+        Ok(Err(error)) => Err(explain(&error, target.token().is_some())),
+        Err(_) => Err(format!("no answer in {} s; check --app and any firewall on the way", DEADLINE.as_secs())),
+    }
+}
+
+fn explain(error: &Error, has_token: bool) -> String {
+    match error {
+        Error::Http(response) => {
+            let remedy = match response.status().as_u16() {
+                401 if has_token => "give --probe-token the same value as the app's",
+                401 => "give the app's probe token with --probe-token or --probe-token-file",
+                403 => "set --probe-token on both the app and the probe, and check any proxy's access rules",
+                300..=399 => "give --app the address that this one redirects to",
+                200 | 404 => "check --app, with its path prefix",
+                400 | 426 => "a proxy on the way must pass WebSocket upgrades",
+                _ => "check that the app is running behind that address",
+            };
+            format!("it answered {}; {remedy}", response.status())
+        }
+        Error::Io(error) => match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(rustls::Error::InvalidCertificate(_)) => {
+                format!("{error}; check the name in --app, or point SSL_CERT_FILE at the certificate's issuer")
+            }
+            Some(_) => format!("{error}; check that the address speaks https"),
+            None => format!("{error}; check --app and that the app is running"),
+        },
+        other => other.to_string(),
+    }
+}
+
+/// Trusts the system's roots (or `SSL_CERT_FILE`), and bundled ones for images that have none.
+pub fn tls_config() -> Arc<ClientConfig> {
+    static CONFIG: OnceLock<Arc<ClientConfig>> = OnceLock::new();
+    let build = || {
+        let mut roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
+        let system = rustls_native_certs::load_native_certs();
+        for error in system.errors {
+            tracing::warn!("cannot read some of the system's root certificates: {error}");
+        }
+        roots.add_parsable_certificates(system.certs);
+        let builder = ClientConfig::builder_with_provider(crypto_provider().into())
+            .with_safe_default_protocol_versions()
+            .expect("ring supports the default versions of TLS");
+        Arc::new(builder.with_root_certificates(roots).with_no_client_auth())
+    };
+    CONFIG.get_or_init(build).clone()
+}
+
+/// The one provider that every TLS client in Heddle uses.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is what kube builds with")]
+pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}

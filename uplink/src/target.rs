@@ -1,0 +1,128 @@
+//! Where an app is, and the token that it wants.
+
+use std::fmt;
+use std::io::Read;
+use std::net::Ipv6Addr;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use url::Url;
+
+use crate::journal::Journal;
+
+const DEFAULT_PORT: u16 = 4040;
+const MAX_TOKEN_BYTES: usize = 2048;
+
+/// Clones share one record of what has been logged.
+#[derive(Clone, Debug)]
+pub struct Target {
+    app: AppUrl,
+    token: Option<Token>,
+    pub(crate) journal: Arc<Journal>,
+}
+
+impl Target {
+    pub fn new(app: AppUrl, token: Option<Token>) -> Self {
+        Self { app, token, journal: Arc::default() }
+    }
+
+    pub fn app(&self) -> &AppUrl {
+        &self.app
+    }
+
+    pub fn token(&self) -> Option<&Token> {
+        self.token.as_ref()
+    }
+}
+
+/// Parsed from `host`, `host:port`, or an http(s) URL that may have a path prefix. Errors do not repeat
+/// the text, which may hold a password.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AppUrl(Url);
+
+impl AppUrl {
+    /// The URL of a route, given without its first slash.
+    pub fn route(&self, path: &str) -> Url {
+        let mut url = self.0.clone();
+        url.set_path(&format!("{}{path}", self.0.path()));
+        url
+    }
+}
+
+impl FromStr for AppUrl {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.trim();
+        let full = if text.contains("://") {
+            text.to_owned()
+        } else if text.parse::<Ipv6Addr>().is_ok() {
+            format!("http://[{text}]:{DEFAULT_PORT}")
+        } else {
+            let (authority, prefix) = text.split_once('/').unwrap_or((text, ""));
+            let has_port = authority.rsplit(']').next().is_some_and(|end| end.contains(':'));
+            if has_port { format!("http://{text}") } else { format!("http://{authority}:{DEFAULT_PORT}/{prefix}") }
+        };
+        let mut url = match Url::parse(&full) {
+            Ok(url) => url,
+            Err(error) => bail!("{error}; give a host, host:port, or a URL such as https://example.com/heddle"),
+        };
+        ensure!(matches!(url.scheme(), "http" | "https"), "the URL must start with http:// or https://");
+        ensure!(
+            url.username().is_empty() && url.password().is_none(),
+            "the URL must not hold a user or password; give a token"
+        );
+        ensure!(url.query().is_none() && url.fragment().is_none(), "the URL must end before any `?` or `#`");
+        url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
+        Ok(Self(url))
+    }
+}
+
+impl fmt::Display for AppUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.as_str().trim_end_matches('/'))
+    }
+}
+
+#[derive(Clone)]
+pub enum Token {
+    Value(String),
+    /// Read at each use, so that it can rotate.
+    File(PathBuf),
+}
+
+impl Token {
+    /// The token, without the white space or byte order mark around it. Errors never quote it.
+    pub fn read(&self) -> Result<String> {
+        match self {
+            Self::Value(text) => clean(text),
+            Self::File(path) => {
+                let mut bytes = Vec::new();
+                std::fs::File::open(path)
+                    .and_then(|file| file.take(2 * MAX_TOKEN_BYTES as u64).read_to_end(&mut bytes))
+                    .map_err(anyhow::Error::from)
+                    .and_then(|_| clean(&String::from_utf8_lossy(&bytes)))
+                    .with_context(|| format!("cannot read a token from {}", path.display()))
+            }
+        }
+    }
+}
+
+fn clean(text: &str) -> Result<String> {
+    let token = text.trim_start_matches('\u{feff}').trim();
+    ensure!(!token.is_empty(), "the token is empty");
+    ensure!(token.len() <= MAX_TOKEN_BYTES, "the token is longer than {MAX_TOKEN_BYTES} bytes");
+    ensure!(token.bytes().all(|byte| byte.is_ascii_graphic()), "a token is one word of printable ASCII");
+    Ok(token.to_owned())
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Value(_) => f.write_str("Value(..)"),
+            Self::File(path) => f.debug_tuple("File").field(path).finish(),
+        }
+    }
+}

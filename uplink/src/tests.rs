@@ -1,0 +1,78 @@
+use heddle_model::report::Source;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_tungstenite::WebSocketStream;
+
+use super::*;
+
+#[test]
+fn each_way_to_name_an_app_gives_its_routes() {
+    for (given, route) in [
+        ("heddle", "http://heddle:4040/x"),
+        ("heddle:80", "http://heddle/x"),
+        ("10.0.0.1:9/tools", "http://10.0.0.1:9/tools/x"),
+        ("fd00::1", "http://[fd00::1]:4040/x"),
+        ("[fd00::1]", "http://[fd00::1]:4040/x"),
+        ("https://example.com/tools/heddle/", "https://example.com/tools/heddle/x"),
+    ] {
+        assert_eq!(given.parse::<AppUrl>().unwrap().route("x").as_str(), route);
+    }
+    for bad in ["", "ftp://a", "a:port", "http://me:hunter2@a", "http://a/#token=hunter2"] {
+        assert!(!bad.parse::<AppUrl>().unwrap_err().to_string().contains("hunter2"), "{bad}");
+    }
+}
+
+#[test]
+fn a_token_is_trimmed_and_never_shown() {
+    assert_eq!(Token::Value("\u{feff}hunter2\r\n".into()).read().unwrap(), "hunter2");
+    let bad = Token::Value("hunter2 x".into());
+    assert!(!format!("{bad:?} {:#}", bad.read().unwrap_err()).contains("hunter2"));
+}
+
+#[test]
+fn retries_slow_down_to_a_cap() {
+    let mut backoff = Backoff::default();
+    let delays: Vec<_> = (0..10).map(|_| backoff.next()).collect();
+    assert!(delays[0] <= FIRST_RETRY && (LONGEST_RETRY / 2..=LONGEST_RETRY).contains(&delays[9]));
+}
+
+async fn accept(listener: &TcpListener) -> WebSocketStream<TcpStream> {
+    tokio_tungstenite::accept_async(listener.accept().await.unwrap().0).await.unwrap()
+}
+
+/// The epoch, whether it is a snapshot, and the size of the next frame that holds anything.
+async fn next(app: &mut WebSocketStream<TcpStream>) -> (u64, bool, usize) {
+    loop {
+        if let Message::Binary(bytes) = app.next().await.unwrap().unwrap()
+            && let frame = Frame::from_bytes(&bytes).unwrap()
+            && !frame.entries.is_empty()
+        {
+            return (frame.epoch, frame.hello.is_some(), frame.entries.len());
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_resync_or_a_new_connection_gets_a_snapshot() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let target = Target::new(listener.local_addr().unwrap().to_string().parse().unwrap(), None);
+    let uplink = Uplink::new(Hello::default());
+    let section = uplink.outbox().section();
+    let shutdown = CancellationToken::new();
+    let running = tokio::spawn(uplink.run(target, shutdown.clone()));
+    let conversation = async {
+        tokio::task::yield_now().await;
+        section.edit().put(Source::ok("a", ""));
+        section.ready();
+        let mut app = accept(&listener).await;
+        assert_eq!(next(&mut app).await, (1, true, 1));
+        section.edit().put(Source::ok("b", ""));
+        assert_eq!(next(&mut app).await, (1, false, 1));
+        app.send(Message::binary(Reply { resync: true, error: "gap".into() }.to_bytes())).await.unwrap();
+        assert_eq!(next(&mut app).await, (2, true, 2));
+        drop(app);
+        assert_eq!(next(&mut accept(&listener).await).await, (3, true, 2));
+        shutdown.cancel();
+        running.await.unwrap();
+    };
+    timeout(Duration::from_secs(120), conversation).await.unwrap();
+}
