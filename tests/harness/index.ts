@@ -1,0 +1,14 @@
+// Drives a lab from outside. Nothing here needs Vitest, so benchmarks can import it too.
+
+export * from './api.ts';
+export * from './browser.ts';
+export * from './cleanup.ts';
+export * from './docker.ts';
+export * from './eventually.ts';
+export * from './heddle.ts';
+export * from './kubernetes.ts';
+export * from './lab.ts';
+export * from './process.ts';
+export * from './relay.ts';
+export type * from './schema.ts';
+export * from './views.ts';

@@ -1,0 +1,30 @@
+import { defineConfig } from 'vitest/config';
+import type { Profile } from './tests/harness/lab.ts';
+import { NoSkips } from './tests/harness/vitest/no-skips.ts';
+
+const project = (name: string, folder: string, profile: Profile, nodes: number) => ({
+  test: {
+    name,
+    include: [`${folder}/**/*.test.ts`],
+    provide: { profile, nodes },
+    globalSetup: 'tests/harness/vitest/global-setup.ts',
+    setupFiles: 'tests/harness/vitest/each-file.ts',
+    fileParallelism: false,
+    maxConcurrency: 20,
+    testTimeout: 300_000,
+    hookTimeout: 600_000,
+  },
+});
+
+export default defineConfig({
+  test: {
+    reporters: ['verbose', new NoSkips()],
+    teardownTimeout: 120_000,
+    projects: [
+      project('legacy', 'tests/lab-tests/legacy', 'legacy', 3),
+      project('modern', 'tests/lab-tests/modern', 'modern', 2),
+      project('docker', 'tests/lab-tests/docker', 'docker', 2),
+      project('browser', 'tests/browser', 'docker', 2),
+    ],
+  },
+});
