@@ -30,7 +30,7 @@ export type Words = string[] | [...string[], RunOptions];
 
 export function splitWords(words: Words): [string[], RunOptions] {
   const last = words.at(-1);
-  return [words.filter((word) => typeof word === 'string'), typeof last === 'object' ? last : {}];
+  return [[...words].filter((word) => typeof word === 'string'), typeof last === 'object' ? last : {}];
 }
 
 /** The lab's folder, or a path in it. Every host sees it at the same place. */
