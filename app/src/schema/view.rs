@@ -163,6 +163,10 @@ pub struct Node {
     #[schema(nullable = false)]
     pub group: Option<Id>,
     pub metrics: Metrics,
+    /// The IP addresses that it holds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<String>)]
+    pub addresses: Vec<std::net::IpAddr>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -1,0 +1,55 @@
+//! Numbers with units.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// Read into percent of one core.
+    Cpu,
+    Bytes,
+    /// Bytes, or a percentage of the memory limit.
+    BytesOrShare,
+    Count,
+    /// Read into its place in [`SEVERITIES`].
+    Severity,
+}
+
+pub const SEVERITIES: [&str; 3] = ["info", "warning", "error"];
+
+impl Unit {
+    /// The amount, or advice on how to write one.
+    pub fn parse(self, text: &str) -> Result<f64, &'static str> {
+        let text = text.to_ascii_lowercase();
+        let amount = match self {
+            Self::Severity => SEVERITIES.iter().position(|&name| name == text).map(|place| place as f64),
+            _ => self.amount(&text),
+        };
+        amount.ok_or(match self {
+            Self::Cpu => "write CPU with a unit, as 50% of one core, 500m or 2cores",
+            Self::Bytes => "write bytes, as 4096, 200M or 1.5Gi",
+            Self::BytesOrShare => "write bytes, as 200M or 1.5Gi, or a share of the limit, as 90%",
+            Self::Count => "write a number, such as 3",
+            Self::Severity => "write info, warning or error",
+        })
+    }
+
+    fn amount(self, text: &str) -> Option<f64> {
+        let unit = text.trim_start_matches(|char: char| char.is_ascii_digit() || char == '.');
+        let number: f64 = text.strip_suffix(unit)?.parse().ok()?;
+        match (self, unit) {
+            // A bare number is cores to Kubernetes and percent to the API, so neither is assumed.
+            (Self::Cpu, "") => (number == 0.0).then_some(0.0),
+            (Self::Cpu | Self::BytesOrShare, "%") | (Self::Count, "") => Some(number),
+            (Self::Cpu, "m") => Some(number / 10.0),
+            (Self::Cpu, "core" | "cores") => Some(number * 100.0),
+            (Self::Bytes | Self::BytesOrShare, _) => {
+                let prefix = unit.strip_suffix('b').unwrap_or(unit);
+                let (prefix, base) = match prefix.strip_suffix('i') {
+                    Some(binary) if !binary.is_empty() => (binary, 1024_f64),
+                    _ => (prefix, 1000_f64),
+                };
+                let power = ["", "k", "m", "g", "t"].iter().position(|&known| known == prefix)?;
+                Some(number * base.powi(power as i32))
+            }
+            _ => None,
+        }
+    }
+}
