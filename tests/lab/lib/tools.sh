@@ -12,7 +12,7 @@ install_tools() {
   if ((${#missing[@]})); then
     echo "lab: installing ${missing[*]}" >&2
     apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-remove --no-install-recommends "${missing[@]}" >/dev/null
   fi
   [ "$PROFILE" = hub ] || [ -x "$TOOLS/tools/bin/helm" ] || conda_install tools etcd docker-compose kubernetes-helm
   [ -z "$K8S" ] || install_kubernetes "$K8S"

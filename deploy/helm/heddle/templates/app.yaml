@@ -1,0 +1,90 @@
+{{- if .Values.app.enabled }}
+{{- $app := list . "app" }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "heddle.metadata" $app | nindent 2 }}
+spec:
+  replicas: 1
+  # One app owns the graph and the volume.
+  strategy: {type: Recreate}
+  selector:
+    matchLabels:
+      {{- include "heddle.selector" $app | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "heddle.labels" $app | nindent 8 }}
+    spec:
+      {{- include "heddle.pod" $app | nindent 6 }}
+      automountServiceAccountToken: false
+      securityContext:
+        {{- include "heddle.restricted" . | nindent 8 }}
+      containers:
+        - {{ include "heddle.container" $app | indent 10 | trim }}
+            - --api-token-file=/etc/heddle/api-token
+            - --listen=[::]:4040
+            - --data-dir=/data
+            {{- if .Values.app.anonymous }}
+            - --anonymous=viewer
+            {{- end }}
+          ports:
+            - {name: http, containerPort: 4040}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: tokens, mountPath: /etc/heddle, readOnly: true}
+            - {name: data, mountPath: /data}
+      volumes:
+        - name: tokens
+          secret:
+            secretName: {{ include "heddle.secret" . }}
+        - name: data
+          {{- if .Values.app.persistence.enabled }}
+          persistentVolumeClaim:
+            claimName: {{ include "heddle.name" . }}
+          {{- else }}
+          emptyDir: {}
+          {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "heddle.metadata" $app | nindent 2 }}
+spec:
+  type: {{ .Values.app.service.type }}
+  selector:
+    {{- include "heddle.selector" $app | nindent 4 }}
+  ports:
+    - {name: http, port: {{ .Values.app.service.port }}, targetPort: http}
+{{- with .Values.app.persistence }}
+{{- if .enabled }}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  {{- include "heddle.metadata" $app | nindent 2 }}
+spec:
+  accessModes: [ReadWriteOnce]
+  {{- with .storageClass }}
+  storageClassName: {{ quote . }}
+  {{- end }}
+  resources:
+    requests: {storage: {{ .size }}}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,55 @@
+{{- $access := include "heddle.kubeletAccess" . }}
+{{- range $part := list "probe" "watcher" }}
+{{- $account := printf "%s-%s" (include "heddle.name" $) $part }}
+{{- $role := printf "%s:%s" $.Release.Namespace $account }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "heddle.metadata" (list $ $part) | nindent 2 }}
+{{- if or (eq $part "watcher") (ne $access "none") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ quote $role }}
+  labels:
+    {{- include "heddle.labels" (list $ $part) | nindent 4 }}
+rules:
+  {{- if eq $part "probe" }}
+  - apiGroups: [""]
+    resources: [nodes/{{ $access }}]
+    verbs: [get]
+  {{- else }}
+  - apiGroups: [""]
+    resources: [pods, nodes, namespaces, services, persistentvolumeclaims, events]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets, daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [list, watch]
+  # To name the webhooks that keep a static pod's mirror out.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [list, watch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ quote $role }}
+  labels:
+    {{- include "heddle.labels" (list $ $part) | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $role }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $account }}, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}
+{{- end }}

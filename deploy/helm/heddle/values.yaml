@@ -1,0 +1,72 @@
+image:
+  # No image is published: build the Dockerfile and push it where your nodes can pull.
+  repository: heddle
+  # By default the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# This cluster's name on the map. Clusters that share an app need different names.
+cluster: default
+
+# A Secret with the keys probe-token and api-token. By default the chart makes one, and keeps it across upgrades.
+existingSecret: ""
+
+# Renders the Namespace with its Pod Security labels. For `helm template`; `helm install` needs it to exist already.
+createNamespace: false
+
+app:
+  # Turn it off and give `url` to report to an app elsewhere.
+  enabled: true
+  url: ""
+  # Lets anyone who can reach the Service view the map.
+  anonymous: false
+  service:
+    type: ClusterIP
+    port: 4040
+  persistence:
+    enabled: true
+    size: 5Gi
+    # By default the cluster's default class.
+    storageClass: ""
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+  nodeSelector: {}
+  tolerations: []
+
+# Runs on every node.
+probe:
+  ebpf: auto
+  kubelet:
+    # The right by which the probe lists its kubelet's pods.
+    #   auto   `pods` from Kubernetes 1.33, and `none` before
+    #   pods   get nodes/pods
+    #   none   pods come from the runtime's labels and the watcher
+    #   proxy  get nodes/proxy, which also allows running commands in every container
+    access: auto
+    # How the probe knows that it is talking to its kubelet.
+    #   auto      `cluster` on EKS, GKE, k3s, RKE2, OpenShift and kubeadm with serverTLSBootstrap; `pin` elsewhere
+    #   pin       mount the kubelet's self-signed `certificate`, which must exist on every node
+    #   cluster   mount nothing: trust the cluster's CA, and any certificate that the running kubelet is found to use
+    #   insecure  do not verify
+    tls: auto
+    certificate: /var/lib/kubelet/pki/kubelet.crt
+  # SYS_ADMIN enters network namespaces, and covers BPF and PERFMON, which older runtimes do not know.
+  # SYS_PTRACE and DAC_READ_SEARCH read other processes. NET_ADMIN reads conntrack.
+  capabilities: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, NET_ADMIN]
+  priorityClassName: ""
+  extraArgs: []
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+  nodeSelector: {}
+  tolerations:
+    - operator: Exists
+
+# Watches the API server.
+watcher:
+  extraArgs: []
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+  nodeSelector: {}
+  tolerations: []

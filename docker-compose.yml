@@ -1,0 +1,85 @@
+# `docker compose up`, then open http://127.0.0.1:4040. On Docker Desktop the map is of its Linux VM.
+name: heddle
+
+x-heddle: &heddle
+  image: heddle:local
+  pull_policy: never
+  read_only: true
+  cap_drop: [ALL]
+  restart: unless-stopped
+
+x-demo: &demo
+  image: heddle-demo:local
+  pull_policy: never
+  read_only: true
+  cap_drop: [ALL]
+
+services:
+  app:
+    <<: *heddle
+    build: {context: ., target: heddle}
+    pull_policy: build
+    command: app --listen 0.0.0.0:4040 --allow-host localhost --anonymous viewer --data-dir /data --generate-probe-token /shared/probe-token
+    ports: ["127.0.0.1:${HEDDLE_PORT:-4040}:4040"]
+    volumes: ["data:/data", "shared:/shared"]
+    networks:
+      reports:
+        ipv4_address: ${HEDDLE_NETWORK:-10.213.40}.2
+    healthcheck:
+      test: [CMD, /heddle, health]
+      interval: 15s
+
+  # The probe shares the host's network, where Compose's names do not resolve and where, on Docker Desktop,
+  # a published port may not answer. So it calls the app at a fixed address.
+  probe:
+    <<: *heddle
+    command: probe --app http://${HEDDLE_NETWORK:-10.213.40}.2:4040 --probe-token-file /shared/probe-token --wait-for-token --cluster local
+    depends_on: [app]
+    user: "0:0"
+    pid: host
+    network_mode: host
+    cgroup: host
+    userns_mode: host
+    # SYS_ADMIN enters network namespaces, and covers BPF and PERFMON, which older engines do not know.
+    cap_add: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, NET_ADMIN]
+    security_opt: ["apparmor=unconfined", "label=disable"]
+    volumes: ["shared:/shared:ro", "/var/run/docker.sock:/var/run/docker.sock:ro"]
+
+  # A small Kubernetes cluster, labelled as simulated, whose static pods share one UID.
+  simulator:
+    <<: *heddle
+    command: simulate --app http://app:4040 --probe-token-file /shared/probe-token --wait-for-token --hosts 3 --seed 1
+    depends_on: [app]
+    volumes: ["shared:/shared:ro"]
+    networks: [reports]
+
+  # Something to look at. Each takes its own port, then those that it calls.
+  db:
+    <<: *demo
+    build: {context: ., target: demo}
+    pull_policy: build
+    command: ["5432"]
+  cache:
+    <<: *demo
+    command: ["6379"]
+    depends_on: [db]
+  api:
+    <<: *demo
+    command: ["8080", "db:5432", "cache:6379"]
+    depends_on: [db, cache]
+  web:
+    <<: *demo
+    command: ["8000", "api:8080"]
+    depends_on: [api]
+
+networks:
+  reports:
+    ipam:
+      config:
+        - subnet: ${HEDDLE_NETWORK:-10.213.40}.0/28
+          gateway: ${HEDDLE_NETWORK:-10.213.40}.1
+          ip_range: ${HEDDLE_NETWORK:-10.213.40}.8/29
+
+volumes:
+  data:
+  shared:
