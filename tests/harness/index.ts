@@ -11,4 +11,5 @@ export * from './lab.ts';
 export * from './process.ts';
 export * from './relay.ts';
 export type * from './schema.ts';
+export * from './shop.ts';
 export * from './views.ts';

@@ -1,0 +1,72 @@
+// docker-compose.yml as it is shipped, with the Dockerfile's targets that need no registry.
+
+import { cpSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, expect, test } from 'vitest';
+import {
+  address, connect, edgeLines, eventually, heddle, named, on, onCleanup, openBrowser, REPO, scratch, theNode, tryOn,
+} from '../../harness/index.ts';
+
+const URL = 'http://127.0.0.1:4040';
+const DEMO = ['api -> cache:6379', 'api -> db:5432', 'web -> api:8080'];
+let api;
+
+beforeAll(async () => {
+  const cwd = scratch();
+  for (const path of ['Dockerfile', '.dockerignore', 'docker-compose.yml', 'LICENSE', 'deploy']) {
+    cpSync(join(REPO, path), join(cwd, path), { recursive: true });
+  }
+  cpSync(heddle(), join(cwd, 'target/static/release/heddle'));
+  cpSync('/bin/busybox', join(cwd, 'target/static/release/busybox'));
+  const env = { COMPOSE_FILE: 'docker-compose.yml:deploy/compose/prebuilt.yml', DOCKER_BUILDKIT: '0' };
+  const compose = (...args) => on('node1', 'docker-compose', ...args, { cwd, env });
+  onCleanup(() => compose('down', '--volumes', '--rmi', 'all'));
+  await compose('up', '--detach', '--wait');
+  api = await connect('node1', URL);
+});
+
+test('the probe is real and healthy, and only the cluster is simulated', async () => {
+  await eventually(async () => {
+    const { probes } = await api.status();
+    const real = probes.filter((probe) => !probe.simulated);
+    expect(real).toMatchObject([{ role: 'node', state: 'live', capture: 'ebpf' }]);
+    expect(real[0].sources).toContainEqual(expect.objectContaining({ name: 'docker', state: 'ok' }));
+    expect(real[0].sources.filter((source) => source.state === 'degraded')).toEqual([]);
+    expect(probes.length).toBeGreaterThan(3);
+    expect(theNode(await api.view('containers'), 'heddle-db-1').metrics.memory).toBeGreaterThan(0);
+  });
+});
+
+test('the app is published on loopback alone', async () => {
+  const curlCouldNotConnect = 7;
+  expect((await tryOn('hub', 'curl', '-s', `http://${address('node1')}:4040/healthz`)).code).toBe(curlCouldNotConnect);
+});
+
+test.for(['workloads', 'services'])('Compose services and their calls fill the view %s', async (name) => {
+  const label = (node) => (node.namespace === 'heddle' && /^(web|api|db|cache)$/.test(node.name) ? node.name : undefined);
+  await eventually(async () => {
+    const view = await api.view(name, { namespace: 'heddle' });
+    expect(edgeLines(view, label)).toEqual(DEMO);
+    expect(theNode(view, 'web')).toMatchObject({ subkind: 'ComposeService', members: 1, simulated: false });
+  });
+});
+
+test('the Compose project is a namespace', async () => {
+  expect(named(await api.view('namespaces'), 'heddle')).toMatchObject([{ simulated: false, members: 7 }]);
+});
+
+test('Chromium finds the containers and the separate static pods', async () => {
+  const { page, errors } = await openBrowser({ host: 'node1' });
+  const cells = (selector) => page.locator(`[role=row][data-node-id] ${selector}`).allInnerTexts();
+
+  await page.goto(`${URL}/?view=containers&mode=table&group=none&q=ns:heddle`);
+  const services = ['api', 'app', 'cache', 'db', 'probe', 'simulator', 'web'];
+  await eventually(async () => expect((await cells('[role=rowheader]')).sort()).toEqual(services.map((name) => `heddle-${name}-1`)));
+
+  await page.goto(`${URL}/?view=pods&mode=table&group=none&q=node-agent`);
+  await eventually(async () => expect(await cells('[role=rowheader]')).toEqual(Array(3).fill(expect.stringContaining('node-agent-'))));
+  expect(new Set(await cells('[data-column=host]')).size).toBe(3);
+  expect(new Set(named(await api.view('pods'), /^node-agent-/).map((node) => node.pod.uid)).size).toBe(1);
+  expect(await page.locator('body').innerText()).toMatch(/simulated/i);
+  expect(errors).toEqual([]);
+});

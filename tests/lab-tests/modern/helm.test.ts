@@ -1,0 +1,137 @@
+import { cpSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, expect, test } from 'vitest';
+import { parseAllDocuments } from 'yaml';
+import {
+  apply, connect, edgeLines, eventually, heddle, kubectl, kubectlGet, lab, labPath, nodes, on, onCleanup, podEdges, podsReady,
+  REPO, scratch, shop, shopEdges, theNode, tryOn,
+} from '../../harness/index.ts';
+
+const CHART = 'deploy/helm/heddle';
+const IMAGE = ['--set', 'image.repository=lab.test/heddle'];
+let api;
+let uninstall;
+
+const helmWords = (...args) => ['helm', '--kubeconfig', labPath('admin.conf'), '--namespace', 'heddle', ...args];
+const helm = (...args) => on('hub', ...helmWords(...args));
+const secret = async () => (await kubectlGet('secret', '-n', 'heddle', 'heddle')).data;
+const render = async (...args) => parseAllDocuments(await helm('template', 'heddle', CHART, ...args)).map((part) => part.toJS());
+const probePod = (objects) => objects.find((object) => object.kind === 'DaemonSet').spec.template;
+
+/** A client that comes through the Service, with the token of the Secret. */
+async function client() {
+  const { spec } = await kubectlGet('service', '-n', 'heddle', 'heddle');
+  return connect('node1', `http://${spec.clusterIP}:4040`, atob((await secret())['api-token']));
+}
+
+function healthyProbes(api) {
+  return eventually(async () => {
+    const probes = (await api.status()).probes;
+    expect(probes.map((probe) => `${probe.role} ${probe.state}`).sort()).toEqual(['cluster live', 'node live', 'node live']);
+    expect(probes.flatMap((probe) => probe.sources).filter((source) => source.state !== 'ok')).toEqual([]);
+    const nodeProbes = probes.filter((probe) => probe.role === 'node');
+    for (const { sources } of nodeProbes) {
+      expect(sources.map((source) => source.name)).toEqual(expect.arrayContaining(['cri', 'kubelet']));
+    }
+    return nodeProbes;
+  });
+}
+
+beforeAll(async () => {
+  const root = scratch();
+  cpSync(heddle(), join(root, 'heddle'));
+  await on('hub', 'chmod', '755', root);
+  await lab('image', 'lab.test/heddle:0.1.0', root);
+  onCleanup(() => kubectl('delete', 'namespace', 'heddle', '--ignore-not-found'));
+  uninstall = onCleanup(() => helm('uninstall', 'heddle', '--ignore-not-found', '--wait'));
+  await Promise.all([shop(), helm('install', 'heddle', CHART, '--create-namespace', ...IMAGE)]);
+  await podsReady(nodes().length + 2, '-n', 'heddle');
+  api = await client();
+});
+
+test('each probe reads its kubelet over verified TLS, and captures with eBPF', async () => {
+  for (const { sources, capture } of await healthyProbes(api)) {
+    const { detail } = sources.find((source) => source.name === 'kubelet');
+    expect(detail).toMatch(/https:.*\bverified/);
+    expect(capture).toBe('ebpf');
+  }
+});
+
+test("the edges between pods are exactly the shop's and Heddle's own", async () => {
+  await eventually(async () => {
+    const view = await api.view('pods');
+    const nodeOf = (name) => theNode(view, name).pod.node;
+    const app = `heddle@${nodeOf(/^heddle-(?!probe|watcher)/)}:4040 via heddle/heddle`;
+    const reporters = [`heddle-watcher@${nodeOf(/^heddle-watcher/)}`, ...nodes().map((node) => `heddle-probe@${node}`)];
+    expect(podEdges(view)).toEqual([...shopEdges(), ...reporters.map((reporter) => `${reporter} -> ${app}`)].sort());
+  });
+});
+
+test('workloads shows web -> api -> db, with metrics', async () => {
+  await eventually(async () => {
+    const view = await api.view('workloads');
+    const label = (node) => (node.kind === 'workload' && node.namespace === 'shop' ? `${node.subkind}/${node.name}` : undefined);
+    expect(edgeLines(view, label)).toEqual([
+      'DaemonSet/api -> StatefulSet/db:5432 via shop/db',
+      'Deployment/web -> DaemonSet/api:8080 via shop/api',
+    ]);
+    expect(theNode(view, 'db').metrics.memory).toBeGreaterThan(0);
+  });
+});
+
+test('the app has its volume, asks for a token, and finds nothing wrong', async () => {
+  expect((await kubectlGet('pvc', '-n', 'heddle', 'heddle')).status.phase).toBe('Bound');
+  expect((await api.request('/api/v1/views/pods', { token: null })).status).toBe(401);
+  await eventually(async () => expect((await api.findings()).filter((finding) => finding.severity !== 'info')).toEqual([]));
+});
+
+test('an upgrade keeps the generated tokens', async () => {
+  const before = await secret();
+  expect(before['api-token']).not.toBe(before['probe-token']);
+  await helm('upgrade', 'heddle', CHART, ...IMAGE);
+  expect(await secret()).toEqual(before);
+});
+
+test('the probe may list pods at its kubelet and nothing more', async () => {
+  const may = async (part, ...right) => {
+    const as = `--as=system:serviceaccount:heddle:heddle-${part}`;
+    return (await tryOn('hub', 'kubectl', '--kubeconfig', labPath('admin.conf'), 'auth', 'can-i', as, ...right)).stdout.trim();
+  };
+  expect(await may('probe', 'get', 'nodes', '--subresource=pods')).toBe('yes');
+  expect(await may('probe', 'get', 'nodes', '--subresource=proxy')).toBe('no');
+  expect(await may('probe', 'list', 'pods')).toBe('no');
+  expect(await may('watcher', 'list', 'secrets')).toBe('no');
+
+  const { spec } = probePod(await render());
+  expect(spec.containers[0].securityContext.privileged).toBeUndefined();
+  expect(spec.volumes.flatMap((volume) => volume.hostPath ?? [])).toEqual([{ path: '/var/lib/kubelet/pki/kubelet.crt', type: 'File' }]);
+});
+
+test('on a cluster without nodes/pods, the probe gets no right and does not ask its kubelet', async () => {
+  const objects = await render('--kube-version', '1.29.0');
+  expect(JSON.stringify(objects)).not.toContain('nodes/');
+  const { spec, metadata } = probePod(objects);
+  expect(spec.containers[0].args).toContain('--no-kubelet');
+  expect(metadata.annotations).toEqual({ 'container.apparmor.security.beta.kubernetes.io/probe': 'unconfined' });
+});
+
+test("where the cluster's CA signs kubelets, no host file is mounted", async () => {
+  const { spec } = probePod(await render('--kube-version', 'v1.34.1+k3s1'));
+  expect(spec.volumes.filter((volume) => volume.hostPath)).toEqual([]);
+  expect(spec.containers[0].args.filter((arg) => arg.includes('kubelet'))).toEqual([]);
+});
+
+test.for([
+  ['probe.kubelet.tsl=pin', /tsl/],
+  ['probe.ebpf=maybe', /ebpf/],
+  ['app.enabled=false,existingSecret=theirs', /app\.url/],
+])('the value %s is refused by name', async ([value, message]) => {
+  await expect(render('--set', value)).rejects.toThrow(new RegExp(`Error: [^]*${message.source}`));
+});
+
+test('the plain manifests work too', async () => {
+  await uninstall();
+  await kubectl('create', 'secret', 'generic', '-n', 'heddle', 'heddle', '--from-literal=probe-token=for-the-probes-alone', '--from-literal=api-token=for-the-people-alone');
+  await apply(readFileSync(join(REPO, 'deploy/kubernetes/heddle.yaml'), 'utf8').replaceAll('image: "heddle:', 'image: "lab.test/heddle:'));
+  await healthyProbes(await client());
+});
