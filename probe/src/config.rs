@@ -1,0 +1,113 @@
+//! What a probe is told, and the checks that it must pass at start.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use anyhow::{Context, bail, ensure};
+use url::Url;
+
+use crate::Ebpf;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub role: Role,
+    pub cluster: String,
+    /// The Node that this host is meant to be, from the downward API.
+    pub node_name: Option<String>,
+    /// `unix://PATH` or `tcp://HOST:PORT`.
+    pub docker_host: Option<String>,
+    /// A path, with or without `unix://`.
+    pub cri_socket: Option<PathBuf>,
+    pub ebpf: Ebpf,
+    pub kubeconfig: Option<PathBuf>,
+    pub kubelet_url: Option<String>,
+    pub kubelet_token_file: Option<PathBuf>,
+    /// The cluster's CA, or the kubelet's own certificate.
+    pub kubelet_ca: Option<PathBuf>,
+    pub kubelet_insecure_tls: bool,
+    /// Never ask the kubelet for its pods: for clusters that lack the right `nodes/pods`.
+    pub no_kubelet: bool,
+    /// The environment variables whose values may be sent.
+    pub allow_env: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    #[default]
+    Node,
+    Cluster,
+    All,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            role: Role::Node,
+            cluster: "default".into(),
+            node_name: None,
+            docker_host: None,
+            cri_socket: None,
+            ebpf: Ebpf::Auto,
+            kubeconfig: None,
+            kubelet_url: None,
+            kubelet_token_file: None,
+            kubelet_ca: None,
+            kubelet_insecure_tls: false,
+            no_kubelet: false,
+            allow_env: Vec::new(),
+        }
+    }
+}
+
+impl Config {
+    /// Refuses what can never work. A socket or a file that is only missing may yet appear, so its source says so.
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        ensure!(!self.cluster.trim().is_empty(), "--cluster is empty; give the cluster a name");
+        if let Some(host) = &self.docker_host {
+            let address = ["unix://", "tcp://", "http://"].iter().find_map(|scheme| host.strip_prefix(scheme));
+            ensure!(
+                address.is_some_and(|address| !address.is_empty()),
+                "--docker-host must be unix://PATH or tcp://HOST:PORT"
+            );
+        }
+        if let Some(url) = &self.kubelet_url {
+            let url = Url::parse(url).context("--kubelet-url must be a URL such as https://127.0.0.1:10250")?;
+            ensure!(matches!(url.scheme(), "https" | "http"), "--kubelet-url must start with https:// or http://");
+            ensure!(
+                url.username().is_empty() && url.password().is_none(),
+                "--kubelet-url may not hold credentials; use --kubelet-token-file"
+            );
+        }
+        if self.kubelet_insecure_tls && self.kubelet_ca.is_some() {
+            bail!("--kubelet-ca and --kubelet-insecure-tls contradict each other; give one");
+        }
+        if let Some(name) = self.allow_env.iter().find(|name| name.is_empty() || name.contains(['=', '*', ' '])) {
+            bail!("--allow-env takes whole names of variables, not {:?}", name.split('=').next().unwrap_or_default());
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for Role {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "node" => Ok(Self::Node),
+            "cluster" => Ok(Self::Cluster),
+            "all" => Ok(Self::All),
+            _ => Err("use node, cluster or all".into()),
+        }
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Node => "node",
+            Self::Cluster => "cluster",
+            Self::All => "all",
+        })
+    }
+}

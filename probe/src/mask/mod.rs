@@ -1,0 +1,108 @@
+//! Hides secrets before anything is sent or logged.
+//!
+//! Every kind of text goes through the same [`rules`], which mark spans to hide. A command line is
+//! joined with NUL bytes first, so a rule sees a flag and its value whether they are two arguments,
+//! two words of a shell script, or a process title.
+
+mod names;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::ops::Range;
+
+use heddle_model::report::Labels;
+
+pub const HIDDEN: &str = "***";
+/// The most characters that a label, an annotation or a message keeps.
+const MAX_TEXT: usize = 4096;
+const MAX_COMMAND: usize = 8192;
+const MAX_ENTRIES: usize = 256;
+/// Longer input is cut before it is searched.
+const MAX_SEARCHED_BYTES: usize = 64 << 10;
+/// A shorter value is too likely to occur by chance.
+const MIN_KNOWN_SECRET: usize = 8;
+
+/// A message, or any other free text.
+pub fn text(text: &str) -> String {
+    hide(text, &[], MAX_TEXT)
+}
+
+/// A command line, which also loses the value of each secret variable in its `environment`: Kubernetes
+/// and shells expand those into arguments that no name marks.
+pub fn command(arguments: Vec<String>, environment: &[String]) -> Vec<String> {
+    let Some(first) = arguments.first() else { return arguments };
+    // Hiding `postgres` in the name of the program would tell what the password is.
+    let program = first.split(' ').next().unwrap_or_default();
+    let known: Vec<&str> = environment
+        .iter()
+        .filter_map(|variable| variable.split_once('='))
+        .filter(|(name, value)| value.len() >= MIN_KNOWN_SECRET && names::is_secret(name) && !program.contains(value))
+        .map(|(_, value)| value)
+        .collect();
+    hide(&arguments.join("\0"), &known, MAX_COMMAND).split('\0').map(str::to_owned).collect()
+}
+
+/// Labels or annotations.
+pub fn labels<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> Labels {
+    let mut labels: Vec<_> = labels.into_iter().collect();
+    labels.sort_unstable();
+    labels.into_iter().take(MAX_ENTRIES).map(|(key, value)| (text(key), label(key, value))).collect()
+}
+
+fn label(key: &str, value: &str) -> String {
+    let name = key.rsplit('/').next().unwrap_or(key);
+    // These hold a whole manifest, with every environment value in it.
+    let manifest = name.starts_with("last-applied") || key == "kapp.k14s.io/original";
+    if manifest || (names::is_secret(name) && !values::is_harmless(value.as_bytes())) {
+        HIDDEN.into()
+    } else {
+        text(value)
+    }
+}
+
+/// The variables that were allowed by name, out of a list of `NAME=value`.
+pub fn environment(variables: &[String], allowed: &[String]) -> Labels {
+    let pairs = variables.iter().filter_map(|variable| variable.split_once('='));
+    pairs
+        .filter(|(name, _)| allowed.iter().any(|allowed| allowed == name))
+        .map(|(name, value)| (name.to_owned(), text(value)))
+        .collect()
+}
+
+fn hide(whole: &str, known: &[&str], max_chars: usize) -> String {
+    let text = searchable(whole);
+    let mut spans: Vec<Range<usize>> = rules::secrets(text.as_bytes());
+    spans.extend(known.iter().flat_map(|secret| text.match_indices(secret)).map(|(at, it)| at..at + it.len()));
+    spans.retain(|span| !values::is_harmless(&text.as_bytes()[span.clone()]));
+    spans.sort_unstable_by_key(|span| span.start);
+
+    let mut shown = String::new();
+    let mut hidden_to = None;
+    for span in spans {
+        let from = hidden_to.unwrap_or(0);
+        if hidden_to.is_none() || span.start > from {
+            shown.push_str(&text[from..text.floor_char_boundary(span.start).max(from)]);
+            shown.push_str(HIDDEN);
+        }
+        hidden_to = Some(from.max(text.ceil_char_boundary(span.end)));
+    }
+    shown.push_str(&text[hidden_to.unwrap_or(0)..]);
+
+    let cut = shown.char_indices().nth(max_chars).map(|(at, _)| at);
+    if cut.is_some() || text.len() < whole.len() {
+        shown.truncate(cut.unwrap_or(shown.len()));
+        shown.push('…');
+    }
+    shown
+}
+
+/// Cuts between words, because half a URL no longer shows which part is its password.
+fn searchable(text: &str) -> &str {
+    if text.len() <= MAX_SEARCHED_BYTES {
+        return text;
+    }
+    let head = &text[..text.floor_char_boundary(MAX_SEARCHED_BYTES)];
+    &head[..head.rfind([' ', '\n', '\0', '"']).unwrap_or(0)]
+}
