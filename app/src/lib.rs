@@ -1,4 +1,9 @@
 //! The app: joins reports into one graph and serves it.
 
+pub mod engine;
+pub mod findings;
+pub mod graph;
+pub mod ingest;
 pub mod query;
 pub mod schema;
+pub mod views;

@@ -86,6 +86,12 @@ pub struct TrafficUpdate {
 }
 
 impl Traffic {
+    /// No connection that these figures count is placed before this time.
+    pub fn earliest_ms(&self) -> i64 {
+        let newest = Some(self.last_opened_ms).filter(|at| *at != 0);
+        self.slices.first().map(|slice| slice.start_ms).into_iter().chain(newest).min().unwrap_or(i64::MAX)
+    }
+
     /// The update that turns `sent` into `self`.
     pub fn update_from(&self, sent: &Self) -> TrafficUpdate {
         let keep_from_ms = self.slices.first().map(|slice| slice.start_ms);

@@ -21,11 +21,17 @@ use crate::Ip;
 pub type Labels = BTreeMap<String, String>;
 
 macro_rules! records {
-    ($($tag:literal $name:ident),* $(,)?) => {
+    ($($tag:literal $name:ident $getter:ident),* $(,)?) => {
         /// One fact. The variants are boxed because most records are far smaller than the largest.
         #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Oneof)]
         pub enum Record {
             $(#[prost(message, tag = $tag)] $name(Box<$name>),)*
+        }
+
+        impl Record {
+            $(pub fn $getter(&self) -> Option<&$name> {
+                if let Self::$name(record) = self { Some(record) } else { None }
+            })*
         }
 
         $(impl From<$name> for Record {
@@ -38,29 +44,29 @@ macro_rules! records {
 
 // Keep the list of tags on `wire::Entry::record` in step.
 records! {
-    "2" Host,
-    "3" Source,
-    "4" Process,
-    "5" Container,
-    "6" Sandbox,
-    "7" Kubelet,
-    "8" KubeProxy,
-    "9" Capture,
-    "10" Address,
-    "11" Listener,
-    "12" Flow,
-    "13" Translation,
-    "14" FailedLookup,
-    "15" Pod,
-    "16" Node,
-    "17" Namespace,
-    "18" Service,
-    "19" EndpointSlice,
-    "20" Ingress,
-    "21" Controller,
-    "22" Claim,
-    "23" Event,
-    "24" WebhookConfiguration,
+    "2" Host as_host,
+    "3" Source as_source,
+    "4" Process as_process,
+    "5" Container as_container,
+    "6" Sandbox as_sandbox,
+    "7" Kubelet as_kubelet,
+    "8" KubeProxy as_kube_proxy,
+    "9" Capture as_capture,
+    "10" Address as_address,
+    "11" Listener as_listener,
+    "12" Flow as_flow,
+    "13" Translation as_translation,
+    "14" FailedLookup as_failed_lookup,
+    "15" Pod as_pod,
+    "16" Node as_node,
+    "17" Namespace as_namespace,
+    "18" Service as_service,
+    "19" EndpointSlice as_endpoint_slice,
+    "20" Ingress as_ingress,
+    "21" Controller as_controller,
+    "22" Claim as_claim,
+    "23" Event as_event,
+    "24" WebhookConfiguration as_webhook_configuration,
 }
 
 /// What makes a record the same record as it changes.
@@ -90,7 +96,6 @@ pub enum Key {
 
 impl Record {
     pub fn key(&self) -> Key {
-        let object = |meta: &Meta| Key::Object(meta.uid.clone());
         match self {
             Self::Host(_) => Key::Host,
             Self::Source(source) => Key::Source(source.name.clone()),
@@ -105,16 +110,24 @@ impl Record {
             Self::Flow(flow) => Key::Flow(flow.clone()),
             Self::Translation(translation) => Key::Translation(translation.clone()),
             Self::FailedLookup(lookup) => Key::FailedLookup(lookup.clone()),
-            Self::Pod(it) => object(&it.meta),
-            Self::Node(it) => object(&it.meta),
-            Self::Namespace(it) => object(&it.meta),
-            Self::Service(it) => object(&it.meta),
-            Self::EndpointSlice(it) => object(&it.meta),
-            Self::Ingress(it) => object(&it.meta),
-            Self::Controller(it) => object(&it.meta),
-            Self::Claim(it) => object(&it.meta),
-            Self::WebhookConfiguration(it) => object(&it.meta),
             Self::Event(event) => Key::Object(event.uid.clone()),
+            object => Key::Object(object.meta().map(|meta| meta.uid.clone()).unwrap_or_default()),
+        }
+    }
+
+    /// The metadata of a Kubernetes object.
+    pub fn meta(&self) -> Option<&Meta> {
+        match self {
+            Self::Pod(it) => Some(&it.meta),
+            Self::Node(it) => Some(&it.meta),
+            Self::Namespace(it) => Some(&it.meta),
+            Self::Service(it) => Some(&it.meta),
+            Self::EndpointSlice(it) => Some(&it.meta),
+            Self::Ingress(it) => Some(&it.meta),
+            Self::Controller(it) => Some(&it.meta),
+            Self::Claim(it) => Some(&it.meta),
+            Self::WebhookConfiguration(it) => Some(&it.meta),
+            _ => None,
         }
     }
 }

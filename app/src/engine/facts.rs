@@ -1,0 +1,241 @@
+//! The probes' tables, and the index of the elected probes' records.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use heddle_model::Record;
+use heddle_model::report::Traffic;
+use heddle_model::wire::Entry;
+use smallvec::SmallVec;
+
+use super::election::{self, Seat};
+use super::probe::{ANCHOR_SLOT, Probe, Row};
+use super::topic::{self, Topic};
+use crate::graph::{Fact, FactId, Origin, Stored};
+use crate::ingest::{Event, Update};
+
+#[derive(Default)]
+pub struct Facts {
+    probes: HashMap<String, Probe>,
+    seats: HashMap<Seat, Vec<String>>,
+    contested: HashSet<Seat>,
+    index: Index,
+}
+
+/// What has changed since the graph was last derived.
+#[derive(Default)]
+pub(super) struct Changes {
+    pub facts: HashSet<FactId>,
+    pub topics: HashSet<u64>,
+}
+
+#[derive(Default)]
+struct Index {
+    facts: Vec<Option<Fact>>,
+    free: Vec<FactId>,
+    /// Each list is sorted by content, so that no reader can see the order of arrival.
+    filed: HashMap<u128, SmallVec<[Fact; 1]>>,
+    failing: BTreeSet<FactId>,
+    changes: Changes,
+}
+
+impl Facts {
+    /// Every probe, elected or not.
+    pub fn probes(&self) -> impl Iterator<Item = &Probe> {
+        self.probes.values()
+    }
+
+    pub fn get(&self, id: FactId) -> Option<&Fact> {
+        self.index.facts.get(id as usize)?.as_ref()
+    }
+
+    /// The facts filed under a topic, sorted by host and then by content.
+    pub fn filed(&self, topic: Topic<'_>) -> &[Fact] {
+        self.filed_under(topic.digest())
+    }
+
+    /// The flows, translations and lookups that had failures in the last minute.
+    pub fn failing(&self) -> impl Iterator<Item = (FactId, &Fact)> {
+        self.index.failing.iter().filter_map(|&id| Some((id, self.get(id)?)))
+    }
+
+    pub(super) fn filed_under(&self, digest: u128) -> &[Fact] {
+        self.index.filed.get(&digest).map_or(&[], |facts| facts)
+    }
+
+    pub(super) fn take_changes(&mut self) -> Changes {
+        std::mem::take(&mut self.index.changes)
+    }
+
+    pub(super) fn apply(&mut self, event: Event) {
+        match event {
+            Event::Update(update) => self.update(update),
+            Event::Disconnected { probe, epoch } => {
+                if let Some(probe) = self.probes.get_mut(&probe).filter(|probe| probe.epoch <= epoch) {
+                    probe.connected = false;
+                    self.contested.insert(Seat::of(&probe.hello));
+                }
+            }
+        }
+    }
+
+    fn update(&mut self, update: Update) {
+        let (id, seat) = (&update.hello.probe, Seat::of(&update.hello));
+        if update.snapshot && !self.probes.contains_key(id) {
+            self.probes.insert(id.clone(), Probe::new(update.hello.clone()));
+            self.seats.entry(seat.clone()).or_default().push(id.clone());
+        }
+        // An old connection's last frames can arrive after the new one's snapshot.
+        let current = |probe: &&mut Probe| {
+            probe.hello == update.hello
+                && (update.epoch == probe.epoch || update.snapshot && update.epoch > probe.epoch)
+        };
+        let Some(probe) = self.probes.get_mut(id).filter(current) else { return };
+        probe.heard(update.sent_ms, update.received_ms);
+        let mut removals = update.removals;
+        if update.snapshot {
+            (probe.epoch, probe.connected) = (update.epoch, true);
+            let kept: HashSet<u64> = update.entries.iter().map(|entry| entry.slot).collect();
+            removals = probe.rows.keys().copied().filter(|slot| !kept.contains(slot)).collect();
+        }
+        for slot in removals.into_iter().filter(|slot| *slot != ANCHOR_SLOT) {
+            if let Some(fact) = probe.rows.remove(&slot).and_then(|row| row.fact) {
+                self.index.remove(fact);
+            }
+        }
+        for entry in update.entries.into_iter().filter(|entry| entry.slot != ANCHOR_SLOT) {
+            self.index.enter(probe, entry, update.snapshot, update.received_ms);
+        }
+        probe.health_slots.retain(|slot| probe.rows.contains_key(slot));
+        let settled = probe.origin.as_ref().is_some_and(|origin| !origin.stale && origin.skew_ms == probe.skew_ms);
+        if !settled || self.seats.get(&seat).is_some_and(|rivals| rivals.len() > 1) {
+            self.contested.insert(seat);
+        }
+    }
+
+    pub(super) fn note_silence(&mut self, now_ms: i64) {
+        let silent = self.probes.values().filter(|probe| probe.stale(now_ms));
+        self.contested.extend(silent.map(|probe| Seat::of(&probe.hello)));
+    }
+
+    /// Settles who speaks for each contested seat, and forgets the losers that have hung up.
+    pub(super) fn elect(&mut self, now_ms: i64) {
+        for seat in std::mem::take(&mut self.contested) {
+            let Some(mut ids) = self.seats.remove(&seat) else { continue };
+            let rivals: Vec<_> = ids.iter().filter_map(|id| self.probes.get(id)).collect();
+            let mut winners = election::winners(&rivals, now_ms);
+            ids.retain(|id| {
+                let Some(probe) = self.probes.get_mut(id) else { return false };
+                let origin = winners.extract_if(.., |origin| origin.hello.probe == *id).next();
+                self.index.seat(probe, origin);
+                let kept = probe.connected || probe.origin.is_some();
+                if !kept {
+                    self.probes.remove(id);
+                }
+                kept
+            });
+            if !ids.is_empty() {
+                self.seats.insert(seat, ids);
+            }
+        }
+    }
+}
+
+impl Index {
+    /// Files all of a probe's records anew if its standing has changed.
+    fn seat(&mut self, probe: &mut Probe, origin: Option<Origin>) {
+        if probe.origin.as_deref() == origin.as_ref() {
+            return;
+        }
+        probe.origin = origin.map(Arc::new);
+        for row in probe.rows.values_mut() {
+            self.refile(row, probe.origin.as_ref());
+        }
+    }
+
+    fn enter(&mut self, probe: &mut Probe, entry: Entry, whole: bool, received_ms: i64) {
+        if let Some(record) = entry.record {
+            if matches!(record, Record::Source(_) | Record::Capture(_)) && !probe.health_slots.contains(&entry.slot) {
+                probe.health_slots.push(entry.slot);
+            }
+            let old = probe.rows.get(&entry.slot);
+            if old.is_none_or(|old| old.stored.record != record) {
+                let stored = Arc::new(Stored::new(record, old.map(|old| &*old.stored)));
+                let mut row = Row { stored, fact: old.and_then(|old| old.fact) };
+                self.refile(&mut row, probe.origin.as_ref());
+                probe.rows.insert(entry.slot, row);
+            }
+        }
+        let Some(row) = probe.rows.get(&entry.slot) else { return };
+        let Some(mut meter) = row.stored.meter.as_ref().map(|meter| meter.lock()) else { return };
+        if let Some(usage) = entry.usage {
+            meter.record_usage(received_ms, usage);
+        }
+        if let Some(mut update) = entry.traffic {
+            update.keep_from_ms = update.keep_from_ms.filter(|_| !whole);
+            let before = meter.traffic().earliest_ms();
+            meter.record_traffic(update);
+            if let Some(fact) = row.fact {
+                // Links leave out the time before a flow's figures begin.
+                if meter.traffic().earliest_ms() < before {
+                    self.changes.facts.insert(fact);
+                }
+                self.note_failures(fact, meter.traffic());
+            }
+        }
+    }
+
+    fn note_failures(&mut self, id: FactId, traffic: &Traffic) {
+        if traffic.slices.iter().any(|slice| slice.refused > 0 || slice.timed_out > 0) {
+            self.failing.insert(id);
+        } else {
+            self.failing.remove(&id);
+        }
+    }
+
+    fn refile(&mut self, row: &mut Row, origin: Option<&Arc<Origin>>) {
+        if let Some(old) = row.fact.take() {
+            self.remove(old);
+        }
+        row.fact = origin.map(|origin| self.add(Fact { origin: origin.clone(), stored: row.stored.clone() }));
+    }
+
+    fn add(&mut self, fact: Fact) -> FactId {
+        let id = self.free.pop().unwrap_or_else(|| {
+            self.facts.push(None);
+            (self.facts.len() - 1) as FactId
+        });
+        for digest in topic::digests_of(&fact) {
+            let list = self.filed.entry(digest).or_default();
+            list.insert(list.partition_point(|other| order(other) < order(&fact)), fact.clone());
+            self.changes.topics.insert(digest as u64);
+        }
+        fact.traffic(|traffic| self.note_failures(id, traffic));
+        self.facts[id as usize] = Some(fact);
+        self.changes.facts.insert(id);
+        id
+    }
+
+    fn remove(&mut self, id: FactId) {
+        let Some(fact) = self.facts[id as usize].take() else { return };
+        for digest in topic::digests_of(&fact) {
+            let Some(list) = self.filed.get_mut(&digest) else { continue };
+            let first = list.partition_point(|other| order(other) < order(&fact));
+            if let Some(offset) = list[first..].iter().position(|other| *other == fact) {
+                list.remove(first + offset);
+            }
+            if list.is_empty() {
+                self.filed.remove(&digest);
+            }
+            self.changes.topics.insert(digest as u64);
+        }
+        self.failing.remove(&id);
+        self.free.push(id);
+        self.changes.facts.insert(id);
+    }
+}
+
+fn order(fact: &Fact) -> impl Ord {
+    (fact.origin.host, &fact.origin.cluster, fact.record())
+}

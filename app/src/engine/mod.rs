@@ -1,0 +1,121 @@
+//! The one owner of the graph.
+//!
+//! Updates change each probe's table. For every host and cluster one probe is elected, and its
+//! records become facts, filed under [`Topic`]s. Each fact derives nodes and links by a pure function
+//! that notes the topics it reads, and is derived again when one of them changes. So work follows
+//! what changed, and the order of arrival cannot show in the result.
+
+mod cells;
+pub(crate) mod derive;
+mod election;
+mod facts;
+mod probe;
+mod status;
+mod topic;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use heddle_model::now_ms;
+use ipnet::IpNet;
+use tokio::sync::{mpsc, watch};
+
+pub use facts::Facts;
+pub use probe::{EXPIRE_AFTER_MS, Probe, STALE_AFTER_MS};
+pub use topic::Topic;
+
+use crate::findings::{Doctor, Mute};
+use crate::graph::Snapshot;
+use crate::ingest::Event;
+use cells::Cells;
+
+/// When the log is full, ingest waits, and so do the probes' sockets.
+const LOG_CAPACITY: usize = 1024;
+const PUBLISH_EVERY: Duration = Duration::from_millis(100);
+/// How often silence, findings and the status page are looked at.
+const REVIEW_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Settings {
+    /// Names for outside addresses. The narrowest match wins.
+    pub networks: Vec<(String, IpNet)>,
+    pub mutes: Vec<Mute>,
+}
+
+pub struct Engine {
+    facts: Facts,
+    cells: Cells,
+    graph: Snapshot,
+    networks: Vec<(String, IpNet)>,
+    doctor: Doctor,
+}
+
+impl Engine {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            facts: Facts::default(),
+            cells: Cells::default(),
+            graph: Snapshot::default(),
+            networks: settings.networks,
+            doctor: Doctor::new(settings.mutes),
+        }
+    }
+
+    pub fn apply(&mut self, event: Event) {
+        self.facts.apply(event);
+    }
+
+    /// Brings the graph up to date with every event so far.
+    pub fn settle(&mut self, now_ms: i64) -> &Snapshot {
+        self.facts.elect(now_ms);
+        self.cells.settle(&mut self.facts, &mut self.graph, &self.networks);
+        self.graph.at_ms = now_ms;
+        &self.graph
+    }
+
+    /// As [`Engine::settle`], and also does what the passing of time calls for.
+    pub fn review(&mut self, now_ms: i64) -> &Snapshot {
+        self.facts.note_silence(now_ms);
+        self.settle(now_ms);
+        let findings = self.doctor.examine(&self.facts, &self.graph, now_ms);
+        self.graph.set_findings(findings);
+        self.graph.set_status(status::of(&self.facts, &self.graph, now_ms));
+        &self.graph
+    }
+
+    async fn run(mut self, mut log: mpsc::Receiver<Event>, published: watch::Sender<Arc<Snapshot>>) {
+        let mut next_review = Instant::now();
+        loop {
+            let graph = if Instant::now() >= next_review {
+                next_review = Instant::now() + REVIEW_EVERY;
+                self.review(now_ms())
+            } else {
+                self.settle(now_ms())
+            };
+            published.send_replace(Arc::new(graph.clone()));
+            let mut deadline = next_review;
+            while let Ok(event) = tokio::time::timeout_at(deadline.into(), log.recv()).await {
+                let Some(event) = event else { return };
+                deadline = deadline.min(Instant::now() + PUBLISH_EVERY);
+                self.apply(event);
+                // A backlog is worked off first, or the probes at the end of it would seem silent.
+                if Instant::now() >= deadline + REVIEW_EVERY {
+                    break;
+                }
+            }
+        }
+    }
+}
+
+/// Runs an engine on a thread of its own, until every sender is dropped.
+pub fn spawn(settings: Settings) -> (mpsc::Sender<Event>, watch::Receiver<Arc<Snapshot>>) {
+    let (log, events) = mpsc::channel(LOG_CAPACITY);
+    let mut engine = Engine::new(settings);
+    let (published, snapshots) = watch::channel(Arc::new(engine.review(now_ms()).clone()));
+    let run = move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+        runtime.expect("a runtime without I/O needs no resources").block_on(engine.run(events, published));
+    };
+    std::thread::Builder::new().name("engine".into()).spawn(run).expect("cannot start the engine's thread");
+    (log, snapshots)
+}

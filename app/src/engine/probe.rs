@@ -1,0 +1,102 @@
+//! All that one probe has said, and whether it still speaks.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use heddle_model::report::{Host, SourceState};
+use heddle_model::{Hello, Record};
+
+use crate::graph::{FactId, Origin, Stored};
+
+/// Five missed heartbeats.
+pub const STALE_AFTER_MS: i64 = 15_000;
+/// Long enough for a probe's upgrade or a quick reboot.
+pub const EXPIRE_AFTER_MS: i64 = 180_000;
+/// A smaller offset cannot be told from delay on the way.
+const SKEW_FLOOR_MS: i64 = 2_000;
+const SKEW_WINDOW_MS: i64 = 30_000;
+/// Holds a blank `Host`, so that a host has a node even if its probe cannot describe it.
+pub(super) const ANCHOR_SLOT: u64 = u64::MAX;
+
+pub struct Probe {
+    pub hello: Arc<Hello>,
+    /// Set while it is the one that speaks for its host or cluster.
+    pub origin: Option<Arc<Origin>>,
+    pub last_heard_ms: i64,
+    pub connected: bool,
+    /// How far its clock is ahead of the app's; 0 when within two seconds.
+    pub skew_ms: i64,
+    pub(super) epoch: u64,
+    pub(super) rows: HashMap<u64, Row>,
+    /// The slots of its `Source` and `Capture` records.
+    pub(super) health_slots: Vec<u64>,
+    /// (received, sent minus received), with falling offsets: the first is the least delayed.
+    offsets: VecDeque<(i64, i64)>,
+}
+
+pub(super) struct Row {
+    pub stored: Arc<Stored>,
+    /// Set while the probe is elected.
+    pub fact: Option<FactId>,
+}
+
+impl Probe {
+    pub(super) fn new(hello: Arc<Hello>) -> Self {
+        let mut rows = HashMap::default();
+        if hello.machine.is_some() {
+            rows.insert(ANCHOR_SLOT, Row { stored: Arc::new(Stored::new(Host::default().into(), None)), fact: None });
+        }
+        Self {
+            hello,
+            origin: None,
+            last_heard_ms: i64::MIN,
+            connected: true,
+            skew_ms: 0,
+            epoch: 0,
+            rows,
+            health_slots: Vec::new(),
+            offsets: VecDeque::new(),
+        }
+    }
+
+    pub fn stale(&self, now_ms: i64) -> bool {
+        now_ms.saturating_sub(self.last_heard_ms) >= STALE_AFTER_MS
+    }
+
+    pub(super) fn expired(&self, now_ms: i64) -> bool {
+        now_ms.saturating_sub(self.last_heard_ms) >= EXPIRE_AFTER_MS
+    }
+
+    /// Its `Source` and `Capture` records.
+    pub fn health(&self) -> impl Iterator<Item = &Record> {
+        self.health_slots.iter().filter_map(|slot| Some(&self.rows.get(slot)?.stored.record))
+    }
+
+    pub(super) fn working_sources(&self) -> usize {
+        self.health().filter_map(Record::as_source).filter(|source| source.state() == SourceState::Ok).count()
+    }
+
+    /// When its host booted, on the app's clock.
+    pub(super) fn booted_ms(&self) -> i64 {
+        self.hello.machine.as_ref().map_or(i64::MIN, |machine| machine.booted_ms.saturating_sub(self.offset_ms()))
+    }
+
+    /// Notes a frame's times. Delay only ever lowers the offset, so the highest recent one is the truest.
+    pub(super) fn heard(&mut self, sent_ms: i64, received_ms: i64) {
+        self.last_heard_ms = self.last_heard_ms.max(received_ms);
+        let offset = sent_ms.saturating_sub(received_ms);
+        self.offsets.retain(|&(at, older)| older > offset && received_ms - at < SKEW_WINDOW_MS);
+        self.offsets.push_back((received_ms, offset));
+        let best = self.offset_ms();
+        if best.saturating_abs() < SKEW_FLOOR_MS {
+            self.skew_ms = 0;
+        } else if best.abs_diff(self.skew_ms) > SKEW_FLOOR_MS.unsigned_abs() / 2 {
+            self.skew_ms = best;
+        }
+    }
+
+    fn offset_ms(&self) -> i64 {
+        self.offsets.front().map_or(0, |&(_, offset)| offset)
+    }
+}

@@ -1,0 +1,80 @@
+//! The status page: each probe, and how its sources are doing.
+
+use std::cmp::Reverse;
+
+use heddle_model::Record;
+use heddle_model::report::{Source, SourceState};
+
+use super::{Facts, Probe};
+use crate::graph::Snapshot;
+use crate::schema::{Id, ProbeState, ProbeStatus, SourceStatus, Status, Time};
+
+/// Those with a problem come first, so a longer list would add only healthy ones.
+const MOST_PROBES: usize = 500;
+
+pub fn of(facts: &Facts, graph: &Snapshot, now_ms: i64) -> Status {
+    let mut probes: Vec<_> =
+        facts.probes().map(|probe| (Reverse(troubled(probe, now_ms)), name(probe, graph), probe)).collect();
+    probes.sort_unstable_by_key(|&(troubled, name, probe)| (troubled, &probe.hello.cluster, name, &probe.hello.probe));
+    Status {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        simulated: facts.probes().any(|probe| probe.hello.simulated),
+        probe_count: probes.len(),
+        probes: probes.iter().take(MOST_PROBES).map(|(_, name, probe)| describe(probe, name, now_ms)).collect(),
+        refusals: Vec::new(),
+    }
+}
+
+fn troubled(probe: &Probe, now_ms: i64) -> bool {
+    let degraded = |source: &Source| source.state() == SourceState::Degraded;
+    probe.stale(now_ms) || probe.skew_ms != 0 || probe.health().filter_map(Record::as_source).any(degraded)
+}
+
+fn name<'a>(probe: &'a Probe, graph: &'a Snapshot) -> &'a str {
+    let host = probe.origin.as_ref().and_then(|origin| origin.host);
+    let host = host.or_else(|| probe.hello.machine.as_ref().map(heddle_model::NodeId::host));
+    host.and_then(|id| graph.node(id)).map_or(&probe.hello.node_name, |host| &host.name)
+}
+
+fn describe(probe: &Probe, name: &str, now_ms: i64) -> ProbeStatus {
+    let on_node = probe.hello.machine.is_some();
+    let capture = probe.health().find_map(Record::as_capture).copied().unwrap_or_default();
+    let mut sources: Vec<_> = probe.health().filter_map(Record::as_source).map(describe_source).collect();
+    sources.sort_by(|a, b| a.name.cmp(&b.name));
+    ProbeStatus {
+        id: probe.hello.probe.clone(),
+        role: if on_node { "node" } else { "cluster" }.to_owned(),
+        name: name.to_owned(),
+        cluster: probe.hello.cluster.clone(),
+        host: probe.origin.as_ref().and_then(|origin| origin.host).map(Id),
+        version: probe.hello.version.clone(),
+        state: match (probe.stale(now_ms), &probe.origin) {
+            (true, _) => ProbeState::Stale,
+            (false, Some(_)) => ProbeState::Live,
+            (false, None) => ProbeState::Standby,
+        },
+        simulated: probe.hello.simulated,
+        last_seen: Time::from_ms(probe.last_heard_ms),
+        clock_skew_ms: probe.skew_ms,
+        capture: on_node.then(|| capture.mode().as_str().to_owned()),
+        lost_events: capture.lost_events,
+        overflowed: capture.overflowed,
+        sources,
+    }
+}
+
+fn describe_source(source: &Source) -> SourceStatus {
+    let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+    let state = match source.state() {
+        SourceState::Ok => "ok",
+        SourceState::Degraded => "degraded",
+        SourceState::Unused => "unused",
+    };
+    SourceStatus {
+        name: source.name.clone(),
+        state: state.to_owned(),
+        detail: given(&source.detail),
+        cause: given(&source.cause),
+        remedy: given(&source.remedy),
+    }
+}

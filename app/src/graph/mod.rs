@@ -1,0 +1,170 @@
+//! The graph as readers see it: an immutable [`Snapshot`] of its structure, whose nodes and links
+//! point at live figures.
+
+mod fact;
+mod link;
+mod node;
+
+use std::sync::Arc;
+
+use heddle_model::{Kind, NodeId};
+use imbl::{OrdMap, OrdSet};
+
+pub use fact::{Fact, FactId, Meter, Origin, Stored};
+pub use link::{Counts, End, Hop, Leg, Link, Via};
+pub use node::{Node, Place, State};
+
+use crate::schema::{FindingList, Severity, Status};
+
+/// Cloning is cheap: the tables share all that has not changed.
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    /// Rises when structure or findings change; figures move without it.
+    pub version: u64,
+    pub at_ms: i64,
+    nodes: OrdMap<NodeId, Arc<Node>>,
+    counts: [usize; Kind::ALL.len()],
+    /// (container, member), for the containers that [`Node::holders`] names.
+    members: OrdSet<(NodeId, NodeId)>,
+    /// By the flow or translation whose figures they use.
+    links: OrdMap<FactId, Arc<[Link]>>,
+    incident: OrdSet<(NodeId, FactId)>,
+    /// Records that only a node's details show: events, listeners, failed lookups.
+    attached: OrdMap<(NodeId, FactId), Fact>,
+    findings: Arc<FindingList>,
+    severities: Arc<foldhash::HashMap<NodeId, Severity>>,
+    status: Arc<Status>,
+}
+
+impl Snapshot {
+    pub fn node(&self, id: NodeId) -> Option<&Arc<Node>> {
+        self.nodes.get(&id)
+    }
+
+    pub fn nodes(&self, kind: Kind) -> impl Iterator<Item = &Arc<Node>> {
+        let (first, last) = NodeId::bounds(kind);
+        self.nodes.range(first..=last).map(|(_, node)| node)
+    }
+
+    /// Leaves out the nodes that exist only for their edges.
+    pub fn count(&self, kind: Kind) -> usize {
+        self.counts[kind as usize]
+    }
+
+    pub fn members(&self, id: NodeId) -> impl Iterator<Item = &Arc<Node>> {
+        let (first, last) = (NodeId::bounds(Kind::Process).0, NodeId::bounds(Kind::Group).1);
+        self.members.range((id, first)..=(id, last)).filter_map(|(_, member)| self.node(*member))
+    }
+
+    /// The given nodes and everything in them, each once.
+    pub fn with_descendants(&self, roots: impl IntoIterator<Item = NodeId>) -> Vec<&Arc<Node>> {
+        let mut seen = foldhash::HashSet::default();
+        let mut found: Vec<_> =
+            roots.into_iter().filter(|id| seen.insert(*id)).filter_map(|id| self.node(id)).collect();
+        let mut next = 0;
+        while let Some(node) = found.get(next) {
+            if node.id.kind() != Kind::Process {
+                found.extend(self.members(node.id).filter(|member| seen.insert(member.id)));
+            }
+            next += 1;
+        }
+        found
+    }
+
+    pub fn links(&self) -> impl Iterator<Item = &Link> {
+        self.links.values().flat_map(|links| links.iter())
+    }
+
+    /// The links that one flow or translation gave rise to.
+    pub fn links_of(&self, flow: FactId) -> &[Link] {
+        self.links.get(&flow).map_or(&[], |links| links)
+    }
+
+    /// The links with an end exactly at one of these nodes, each once.
+    pub fn links_at(&self, nodes: impl IntoIterator<Item = NodeId>) -> impl Iterator<Item = &Link> {
+        let at = |id| self.incident.range((id, 0)..=(id, FactId::MAX)).map(|(_, flow)| *flow);
+        let mut flows: Vec<_> = nodes.into_iter().flat_map(at).collect();
+        flows.sort_unstable();
+        flows.dedup();
+        flows.into_iter().flat_map(|flow| self.links_of(flow))
+    }
+
+    pub fn attached(&self, id: NodeId) -> impl Iterator<Item = &Fact> {
+        self.attached.range((id, 0)..=(id, FactId::MAX)).map(|(_, fact)| fact)
+    }
+
+    pub fn findings(&self) -> FindingList {
+        (*self.findings).clone()
+    }
+
+    /// The worst finding on a node or on anything in it.
+    pub fn severity(&self, id: NodeId) -> Option<Severity> {
+        self.severities.get(&id).copied()
+    }
+
+    pub fn status(&self) -> Status {
+        (*self.status).clone()
+    }
+}
+
+/// The engine's side.
+impl Snapshot {
+    pub(crate) fn set_node(&mut self, id: NodeId, node: Option<Arc<Node>>) {
+        self.version += 1;
+        let old = match &node {
+            Some(node) => self.nodes.insert(id, node.clone()),
+            None => self.nodes.remove(&id),
+        };
+        let counted = |node: &Option<Arc<Node>>| usize::from(node.as_ref().is_some_and(|node| !node.transient));
+        self.counts[id.kind() as usize] += counted(&node);
+        self.counts[id.kind() as usize] -= counted(&old);
+        if old.as_ref().map(|old| &old.place) != node.as_ref().map(|new| &new.place) {
+            for holder in old.iter().flat_map(|old| old.holders()) {
+                self.members.remove(&(holder, id));
+            }
+            self.members.extend(node.iter().flat_map(|new| new.holders()).map(|holder| (holder, id)));
+        }
+    }
+
+    pub(crate) fn set_links(&mut self, flow: FactId, links: Vec<Link>) {
+        if self.links_of(flow) == links {
+            return;
+        }
+        self.version += 1;
+        if let Some(old) = self.links.remove(&flow) {
+            for end in old.iter().flat_map(Link::ends) {
+                self.incident.remove(&(end, flow));
+            }
+        }
+        if !links.is_empty() {
+            self.incident.extend(links.iter().flat_map(Link::ends).map(|end| (end, flow)));
+            self.links.insert(flow, links.into());
+        }
+    }
+
+    pub(crate) fn attach(&mut self, node: NodeId, id: FactId, fact: Option<Fact>) {
+        match fact {
+            Some(fact) => self.attached.insert((node, id), fact),
+            None => self.attached.remove(&(node, id)),
+        };
+    }
+
+    pub(crate) fn set_findings(&mut self, findings: FindingList) {
+        let mut severities = foldhash::HashMap::default();
+        for finding in &findings.findings {
+            for node in finding.nodes.iter().filter_map(|id| self.node(id.0)) {
+                // One host's or workload's trouble says nothing about the image that it runs.
+                for id in node.parents().filter(|id| id.kind() != Kind::Image).chain([node.id]) {
+                    let worst = severities.entry(id).or_insert(finding.severity);
+                    *worst = finding.severity.max(*worst);
+                }
+            }
+        }
+        self.version += u64::from(severities != *self.severities);
+        (self.findings, self.severities) = (Arc::new(findings), Arc::new(severities));
+    }
+
+    pub(crate) fn set_status(&mut self, status: Status) {
+        self.status = Arc::new(status);
+    }
+}

@@ -1,0 +1,157 @@
+//! Turns one connection's frames into whole, ordered updates for the engine.
+
+use std::sync::Arc;
+
+use heddle_model::wire::Entry;
+use heddle_model::{Frame, Hello};
+
+/// The most entries in one snapshot or delta: several times what a 5,000-node cluster's watcher sends.
+pub const MAX_ENTRIES: usize = 2_000_000;
+
+/// One item of the report log.
+#[derive(Clone, Debug)]
+pub enum Event {
+    Update(Update),
+    /// The connection that carried this epoch has ended.
+    Disconnected {
+        probe: String,
+        epoch: u64,
+    },
+}
+
+/// A whole snapshot or delta.
+#[derive(Clone, Debug)]
+pub struct Update {
+    pub hello: Arc<Hello>,
+    pub epoch: u64,
+    /// Replaces all that the probe said before.
+    pub snapshot: bool,
+    pub sent_ms: i64,
+    pub received_ms: i64,
+    pub removals: Vec<u64>,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refused {
+    #[error("frame {got} came where frame {expected} was due")]
+    Gap { expected: u64, got: u64 },
+    #[error("a delta came before any snapshot")]
+    NoSnapshot,
+    #[error("the snapshot does not say which probe and cluster it is from")]
+    Anonymous,
+    #[error("the connection changed from one probe to another")]
+    ChangedProbe,
+    #[error("the report has more than the limit of {MAX_ENTRIES} records")]
+    TooManyRecords,
+}
+
+#[derive(Default)]
+pub struct Assembler {
+    hello: Option<Arc<Hello>>,
+    epoch: u64,
+    state: State,
+}
+
+#[derive(Default)]
+enum State {
+    #[default]
+    New,
+    Following {
+        next: u64,
+        partial: Option<Update>,
+    },
+    /// A resync was asked for; frames already on their way are dropped.
+    Waiting,
+}
+
+impl Assembler {
+    /// Gives an update once its last frame is in. After an error, the probe must be asked to resync.
+    pub fn accept(&mut self, frame: Frame, received_ms: i64) -> Result<Option<Update>, Refused> {
+        let result = self.follow(frame, received_ms);
+        if result.is_err() {
+            self.state = State::Waiting;
+        }
+        result
+    }
+
+    pub fn closed(self) -> Option<Event> {
+        Some(Event::Disconnected { probe: self.hello?.probe.clone(), epoch: self.epoch })
+    }
+
+    fn follow(&mut self, mut frame: Frame, received_ms: i64) -> Result<Option<Update>, Refused> {
+        let snapshot = frame.sequence == 0 && (self.hello.is_none() || frame.epoch > self.epoch);
+        if snapshot {
+            let named = |hello: &Hello| !hello.probe.is_empty() && !hello.cluster.is_empty();
+            let hello = frame.hello.take().filter(named).ok_or(Refused::Anonymous)?;
+            if self.hello.as_ref().is_some_and(|known| known.probe != hello.probe) {
+                return Err(Refused::ChangedProbe);
+            }
+            (self.hello, self.epoch) = (Some(Arc::new(hello)), frame.epoch);
+            self.state = State::Following { next: 0, partial: None };
+        }
+        let (State::Following { next, partial }, Some(hello)) = (&mut self.state, &self.hello) else {
+            return if matches!(self.state, State::New) { Err(Refused::NoSnapshot) } else { Ok(None) };
+        };
+        if (frame.epoch, frame.sequence) < (self.epoch, *next) {
+            return Ok(None);
+        }
+        if (frame.epoch, frame.sequence) > (self.epoch, *next) {
+            return Err(Refused::Gap {
+                expected: if frame.epoch == self.epoch { *next } else { 0 },
+                got: frame.sequence,
+            });
+        }
+        *next += 1;
+        let update = partial.get_or_insert_with(|| Update {
+            hello: hello.clone(),
+            epoch: frame.epoch,
+            snapshot,
+            sent_ms: frame.sent_ms,
+            received_ms,
+            removals: Vec::new(),
+            entries: Vec::new(),
+        });
+        update.removals.append(&mut frame.removals);
+        update.entries.append(&mut frame.entries);
+        if update.entries.len() + update.removals.len() > MAX_ENTRIES {
+            return Err(Refused::TooManyRecords);
+        }
+        Ok(if frame.more { None } else { partial.take() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn frame(epoch: u64, sequence: u64, more: bool) -> Frame {
+        let hello = Hello { probe: "p".into(), cluster: "c".into(), ..Hello::default() };
+        let hello = (sequence == 0).then_some(hello);
+        Frame { epoch, sequence, more, hello, entries: vec![Entry::default()], ..Frame::default() }
+    }
+
+    fn feed(assembler: &mut Assembler, frame: Frame) -> Result<Option<(bool, usize)>, Refused> {
+        Ok(assembler.accept(frame, 0)?.map(|update| (update.snapshot, update.entries.len())))
+    }
+
+    #[test]
+    fn a_snapshot_takes_effect_only_when_whole_and_repeats_are_dropped() {
+        let assembler = &mut Assembler::default();
+        assert_eq!(feed(assembler, frame(1, 0, true)), Ok(None));
+        assert_eq!(feed(assembler, frame(1, 1, false)), Ok(Some((true, 2))));
+        assert_eq!(feed(assembler, frame(1, 0, true)), Ok(None));
+        assert_eq!(feed(assembler, frame(1, 1, false)), Ok(None));
+        assert_eq!(feed(assembler, frame(1, 2, false)), Ok(Some((false, 1))));
+    }
+
+    #[test]
+    fn a_gap_is_refused_once_and_mended_by_a_snapshot() {
+        let assembler = &mut Assembler::default();
+        assert_eq!(feed(assembler, frame(1, 3, false)), Err(Refused::NoSnapshot));
+        assert_eq!(feed(assembler, frame(2, 0, false)), Ok(Some((true, 1))));
+        assert_eq!(feed(assembler, frame(2, 2, false)), Err(Refused::Gap { expected: 1, got: 2 }));
+        assert_eq!(feed(assembler, frame(2, 3, false)), Ok(None));
+        assert_eq!(feed(assembler, frame(3, 0, false)), Ok(Some((true, 1))));
+    }
+}

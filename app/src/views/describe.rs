@@ -1,0 +1,170 @@
+//! A node as the API shows it, with its live figures and what its members add up to.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use heddle_model::report::{ContainerState, Labels, Usage};
+use heddle_model::{Ip, Kind, Record};
+
+use crate::graph::{Fact, Node, Snapshot, State};
+use crate::schema::{self, Condition, Id, Metrics, NodeKind};
+
+pub fn describe(graph: &Snapshot, node: &Node) -> schema::Node {
+    let (kind, place) = (node.id.kind(), &node.place);
+    let members: Vec<_> = counted_members(graph, node).collect();
+    let state = state(node, &members);
+    let own = node.facts.first().map(Fact::record);
+    let given = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
+    let host = place.host.filter(|_| kind != Kind::Host);
+    schema::Node {
+        id: Id(node.id),
+        kind: node_kind(kind),
+        name: node.name.clone(),
+        subkind: given(&node.subkind),
+        namespace: place.namespace_name.as_deref().map(str::to_owned),
+        cluster: place.cluster.to_string(),
+        host: place.host.map(Id),
+        host_name: host.and_then(|host| graph.node(host)).map(|host| host.name.clone()),
+        parents: node.parents().map(Id).collect(),
+        state: state.word.to_owned(),
+        reason: state.reason,
+        condition: state.condition,
+        stale: place.stale
+            || node.facts.is_empty() && !members.is_empty() && members.iter().all(|member| member.place.stale),
+        unprobed: node.unprobed,
+        simulated: place.simulated,
+        system: place.system || kind == Kind::Image && members.iter().all(|member| member.place.system),
+        severity: graph.severity(node.id),
+        pod: node.pod.as_deref().cloned(),
+        image: image(node).and_then(given),
+        pid: own.and_then(Record::as_process).map(|process| process.key.pid),
+        restarts: node.restarts,
+        members: has_members(kind).then_some(members.len()),
+        problems: None,
+        group: None,
+        metrics: metrics(node, &members),
+        addresses: addresses(node),
+    }
+}
+
+/// What queries and groupings see: its own labels, or for what is inside a pod or a container, theirs.
+pub fn labels<'a>(graph: &'a Snapshot, node: &'a Node) -> &'a Labels {
+    let outer = node.place.pod.or(node.place.container).filter(|outer| *outer != node.id);
+    outer.and_then(|outer| graph.node(outer)).map_or_else(|| node.labels(), |outer| outer.labels())
+}
+
+/// The members that a node's figures add up: none of them is inside another.
+pub fn counted_members<'a>(graph: &'a Snapshot, node: &Node) -> impl Iterator<Item = &'a Arc<Node>> {
+    let kind = node.id.kind();
+    let members = has_members(kind).then(|| graph.members(node.id)).into_iter().flatten();
+    members.filter(move |member| {
+        !member.transient
+            && match member.id.kind() {
+                Kind::Pod => true,
+                Kind::Container => kind != Kind::Host || member.place.pod.is_none(),
+                Kind::Process => kind != Kind::Host,
+                _ => false,
+            }
+    })
+}
+
+/// The records whose meters add up to a node's usage.
+pub fn metered<'a>(node: &'a Node, members: &[&'a Arc<Node>]) -> impl Iterator<Item = &'a Fact> {
+    let summed = has_members(node.id.kind()) && node.id.kind() != Kind::Host;
+    let parts = members.iter().filter(move |_| summed).flat_map(|member| &member.facts);
+    node.facts.iter().chain(parts).filter(|fact| match fact.record() {
+        Record::Container(it) => matches!(it.state(), ContainerState::Running | ContainerState::Paused),
+        other => matches!(other, Record::Process(_) | Record::Host(_)),
+    })
+}
+
+pub fn percent(thousandths: u32) -> f64 {
+    f64::from(thousandths) / 10.0
+}
+
+pub fn add_usage(a: Usage, b: Usage) -> Usage {
+    Usage { cpu: a.cpu.saturating_add(b.cpu), memory_bytes: a.memory_bytes.saturating_add(b.memory_bytes) }
+}
+
+fn has_members(kind: Kind) -> bool {
+    matches!(kind, Kind::Image | Kind::Workload | Kind::Service | Kind::Namespace | Kind::Host)
+}
+
+fn metrics(node: &Node, members: &[&Arc<Node>]) -> Metrics {
+    let usage = metered(node, members).filter_map(Fact::usage).reduce(add_usage);
+    let cpu = |thousandths| (thousandths > 0).then(|| percent(thousandths));
+    let bytes = |bytes| (bytes > 0).then_some(bytes);
+    Metrics {
+        cpu: usage.map(|usage| percent(usage.cpu)),
+        cpu_request: cpu(node.resources.cpu_request),
+        cpu_limit: cpu(node.resources.cpu_limit),
+        memory: usage.map(|usage| usage.memory_bytes),
+        memory_request: bytes(node.resources.memory_request),
+        memory_limit: bytes(node.resources.memory_limit),
+    }
+}
+
+fn state(node: &Node, members: &[&Arc<Node>]) -> State {
+    let count = |condition| members.iter().filter(|member| member.state.condition == condition).count();
+    let (ok, pending, failing) = (count(Condition::Ok), count(Condition::Pending), count(Condition::Failing));
+    let fault = || members.iter().find(|member| member.state.condition == Condition::Failing)?.state.reason.clone();
+    if node.state != State::FROM_MEMBERS {
+        // A controller knows only that replicas are missing; its pods know whether that is a fault.
+        let broken = node.id.kind() == Kind::Workload && node.state.condition == Condition::Pending && failing > 0;
+        return if broken { State { condition: Condition::Failing, ..node.state.clone() } } else { node.state.clone() };
+    }
+    match (ok, pending, failing) {
+        (0, 0, 0) => State::new("stopped", Condition::Stopped),
+        (_, 0, 0) => State::RUNNING,
+        (1.., ..) if node.id.kind() == Kind::Image => State::RUNNING,
+        (0, _, 0) => State::new("pending", Condition::Pending),
+        (_, _, 0) => State::new("degraded", Condition::Pending).because(format!("{ok}/{} ready", ok + pending)),
+        (0, ..) => State { reason: fault(), ..State::new("failed", Condition::Failing) },
+        _ => State { reason: fault(), ..State::new("degraded", Condition::Failing) },
+    }
+}
+
+fn image(node: &Node) -> Option<&str> {
+    node.facts.iter().find_map(|fact| match fact.record() {
+        Record::Container(container) => Some(&*container.image),
+        Record::Pod(pod) => pod.containers.iter().find(|it| it.role() == Default::default()).map(|it| &*it.image),
+        Record::Controller(controller) => controller.images.first().map(String::as_str),
+        _ => None,
+    })
+}
+
+fn addresses(node: &Node) -> Vec<IpAddr> {
+    let mut held: Vec<Ip> = Vec::new();
+    for fact in &node.facts {
+        match fact.record() {
+            Record::Container(it) if it.state() != ContainerState::Exited => {
+                held.extend(it.networks.iter().flat_map(|on| &on.addresses))
+            }
+            Record::Sandbox(it) if it.ready && !it.host_network => held.extend(&it.addresses),
+            Record::Pod(it) if !it.host_network && !it.finished() => held.extend(&it.addresses),
+            Record::Node(it) => held.extend(&it.addresses),
+            Record::Address(it) => held.push(it.ip),
+            Record::Service(it) => held.extend(it.cluster_ips.iter().chain(&it.external_ips)),
+            _ => {}
+        }
+    }
+    let mut held: Vec<_> = held.into_iter().map(Ip::addr).collect();
+    held.sort_unstable();
+    held.dedup();
+    held
+}
+
+fn node_kind(kind: Kind) -> NodeKind {
+    match kind {
+        Kind::Process => NodeKind::Process,
+        Kind::Container => NodeKind::Container,
+        Kind::Image => NodeKind::Image,
+        Kind::Pod => NodeKind::Pod,
+        Kind::Workload => NodeKind::Workload,
+        Kind::Service => NodeKind::Service,
+        Kind::Namespace => NodeKind::Namespace,
+        Kind::Host => NodeKind::Host,
+        Kind::Outside => NodeKind::Outside,
+        Kind::Group => NodeKind::Group,
+    }
+}

@@ -1,0 +1,134 @@
+//! Which nodes a request keeps.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use heddle_model::{Kind, NodeId};
+use petgraph::Direction;
+use petgraph::algo::dijkstra;
+use petgraph::graphmap::DiGraphMap;
+use petgraph::visit::Reversed;
+
+use super::request::{Hidden, Reach};
+use super::{Draft, Error, Item, Request, describe, kind_of};
+use crate::graph::{Node, Snapshot};
+use crate::schema::{self, Condition, EdgeState, Severity};
+
+type Topology = DiGraphMap<NodeId, ()>;
+
+/// The nodes that `within` and `namespace` confine a view to, found through indexes; `None` for all.
+pub fn scope<'a>(graph: &'a Snapshot, request: &Request) -> Result<Option<Vec<&'a Arc<Node>>>, Error> {
+    let listed = |node: &Node| {
+        node.place.namespace_name.as_ref().is_some_and(|name| request.namespaces.iter().any(|it| **it == **name))
+    };
+    let roots: Vec<_> = match request.within {
+        Some(id) => vec![graph.node(id).ok_or_else(|| gone("within"))?.id],
+        None if request.namespaces.is_empty() => return Ok(None),
+        None => graph.nodes(Kind::Namespace).filter(|node| listed(node)).map(|node| node.id).collect(),
+    };
+    let mut inside = graph.with_descendants(roots);
+    inside.retain(|node| request.namespaces.is_empty() || listed(node));
+    // A host or an image is in no namespace, and a workload on no host: those count that have a member in scope.
+    let kind = kind_of(request.view);
+    let seen: HashSet<_> = inside.iter().map(|node| node.id).collect();
+    let around: HashSet<_> =
+        inside.iter().flat_map(|node| node.parents()).filter(|id| id.kind() == kind && !seen.contains(id)).collect();
+    inside.extend(around.into_iter().filter_map(|id| graph.node(id)));
+    Ok(Some(inside))
+}
+
+pub fn apply(draft: &mut Draft<'_>, request: &Request) -> Result<(), Error> {
+    let hides = |what| request.hidden.contains(&what);
+    let spared = |item: &Item<'_>| match request.focus {
+        Some((from, Reach::PathTo(to))) => [from, to].contains(&item.node.id),
+        focus => focus.is_some_and(|(id, _)| id == item.node.id),
+    };
+    if hides(Hidden::System) {
+        keep(draft, |item| !item.shown.system || spared(item));
+    }
+    if hides(Hidden::Stopped) {
+        let connected = draft.edges.ends();
+        keep(draft, |item| !is_stopped(&item.shown) || connected.contains(&item.node.id) || spared(item));
+    }
+    if let Some((from, reach)) = request.focus {
+        let reached = reached(draft, from, reach)?;
+        keep(draft, |item| reached.contains(&item.node.id));
+    }
+    if request.problems {
+        let failing = draft.edges.iter().filter(|(_, tally)| tally.state() == EdgeState::Failing);
+        let ends: HashSet<_> = failing.flat_map(|(key, _)| [key.source, key.target]).collect();
+        keep(draft, |item| is_problem(&item.shown) || ends.contains(&item.node.id));
+    }
+    if !request.hidden.is_empty() || request.problems {
+        let (kind, connected) = (draft.kind, draft.edges.ends());
+        let stands_alone = |item: &Item<'_>| item.node.id.kind() == kind && !hides(Hidden::Unconnected);
+        keep(draft, |item| connected.contains(&item.node.id) || stands_alone(item) || spared(item));
+    }
+    if let Some(query) = &request.query {
+        let graph = draft.graph;
+        keep(draft, |item| query.matches(&item.shown, describe::labels(graph, item.node)));
+    }
+    Ok(())
+}
+
+pub fn is_problem(node: &schema::Node) -> bool {
+    node.condition == Condition::Failing || node.stale || node.severity >= Some(Severity::Warning)
+}
+
+/// A finished failure is stopped too, but a container between restarts is not.
+fn is_stopped(node: &schema::Node) -> bool {
+    let finished = matches!(&*node.state, "exited" | "dead" | "failed");
+    node.condition == Condition::Stopped || finished && node.severity < Some(Severity::Warning)
+}
+
+fn keep(draft: &mut Draft<'_>, test: impl Fn(&Item<'_>) -> bool) {
+    let dropped: HashSet<_> = draft.nodes.extract_if(.., |item| !test(item)).map(|item| item.node.id).collect();
+    if !dropped.is_empty() {
+        draft.edges.retain(|key| !dropped.contains(&key.source) && !dropped.contains(&key.target));
+    }
+}
+
+fn reached(draft: &Draft<'_>, from: NodeId, reach: Reach) -> Result<HashSet<NodeId>, Error> {
+    let mut topology = Topology::from_edges(draft.edges.iter().map(|(key, _)| (key.source, key.target)));
+    let mut require =
+        |id, parameter| draft.graph.node(id).map(|_| topology.add_node(id)).ok_or_else(|| gone(parameter));
+    require(from, "focus")?;
+    if let Reach::PathTo(to) = reach {
+        require(to, "path_to")?;
+    }
+    Ok(match reach {
+        Reach::Neighbours => {
+            let both = [Direction::Incoming, Direction::Outgoing].into_iter();
+            both.flat_map(|direction| topology.neighbors_directed(from, direction)).chain([from]).collect()
+        }
+        Reach::Dependencies => distances(&topology, from, Direction::Outgoing).into_keys().collect(),
+        Reach::Dependents => distances(&topology, from, Direction::Incoming).into_keys().collect(),
+        Reach::PathTo(to) => [(from, to), (to, from)]
+            .into_iter()
+            .flat_map(|(a, b)| on_shortest_paths(&topology, a, b))
+            .chain([from, to])
+            .collect(),
+    })
+}
+
+fn distances(topology: &Topology, from: NodeId, direction: Direction) -> HashMap<NodeId, u32> {
+    match direction {
+        Direction::Outgoing => dijkstra(topology, from, None, |_| 1).into_iter().collect(),
+        Direction::Incoming => dijkstra(Reversed(topology), from, None, |_| 1).into_iter().collect(),
+    }
+}
+
+fn on_shortest_paths(topology: &Topology, from: NodeId, to: NodeId) -> Vec<NodeId> {
+    let (ahead, behind) =
+        (distances(topology, from, Direction::Outgoing), distances(topology, to, Direction::Incoming));
+    let Some(&length) = ahead.get(&to) else { return Vec::new() };
+    ahead
+        .into_iter()
+        .filter(|(id, gone)| behind.get(id).is_some_and(|left| gone + left == length))
+        .map(|(id, _)| id)
+        .collect()
+}
+
+fn gone(parameter: &str) -> Error {
+    Error::NotFound(format!("the node in `{parameter}` is no longer on the map; leave the parameter out"))
+}
