@@ -61,7 +61,7 @@ impl Default for Config {
 }
 
 impl Config {
-    /// Refuses what can never work. A socket or a file that is only missing may yet appear, so its source says so.
+    /// Refuses what can never work. A socket or a token that is only missing may yet appear, so its source says so.
     pub(crate) fn check(&self) -> anyhow::Result<()> {
         ensure!(!self.cluster.trim().is_empty(), "--cluster is empty; give the cluster a name");
         if let Some(host) = &self.docker_host {
@@ -82,10 +82,19 @@ impl Config {
         if self.kubelet_insecure_tls && self.kubelet_ca.is_some() {
             bail!("--kubelet-ca and --kubelet-insecure-tls contradict each other; give one");
         }
+        if self.role != Role::Cluster && !self.no_kubelet {
+            self.kubelet_ca.as_deref().map(crate::kubelet::check_ca).transpose()?;
+        }
         if let Some(name) = self.allow_env.iter().find(|name| name.is_empty() || name.contains(['=', '*', ' '])) {
             bail!("--allow-env takes whole names of variables, not {:?}", name.split('=').next().unwrap_or_default());
         }
         Ok(())
+    }
+
+    /// Whether a kubelet that cannot be found or read is a fault.
+    pub(crate) fn asks_for_kubelet(&self) -> bool {
+        let files = [&self.kubelet_token_file, &self.kubelet_ca];
+        self.kubelet_url.is_some() || self.kubelet_insecure_tls || files.iter().any(|file| file.is_some())
     }
 }
 

@@ -1,23 +1,74 @@
 //! The probe: reads runtimes, the kubelet and the API server.
+//!
+//! Each source is a task that writes records into its own section of an outbox, and says in a `Source` record how
+//! it is doing. One that fails keeps its last records and tries again; the others never wait for it.
 
+mod cluster;
 mod config;
+mod json;
+mod kubelet;
 pub mod mask;
+mod objects;
+mod procfs;
+mod runtime;
+mod source;
 
-use heddle_model::{Hello, now_ms};
+use std::sync::Arc;
+
+use heddle_model::{Hello, Outbox, now_ms};
 use heddle_uplink::{Target, Uplink};
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 pub use config::{Config, Role};
 pub use heddle_kernel::Ebpf;
+use runtime::Inventory;
+use source::Status;
 
 /// Reports to `target` until `shutdown`. It fails only at start, for a bad configuration.
 pub async fn run(config: Config, target: Target, shutdown: CancellationToken) -> anyhow::Result<()> {
     config.check()?;
-    let uplink = Uplink::new(Hello { machine: Some(heddle_kernel::machine()), ..hello(&config) });
-    let settings = heddle_kernel::Settings { ebpf: config.ebpf };
-    let _kernel = heddle_kernel::start(uplink.outbox(), settings, |arguments| mask::command(arguments, &[]))?;
-    uplink.run(target, shutdown).await;
+    let config = Arc::new(config);
+    let server = match config.role {
+        Role::Node => None,
+        Role::Cluster | Role::All => Some(cluster::Server::new(config.kubeconfig.as_deref()).await?),
+    };
+    // Dropping these ends the sources.
+    let (mut sources, mut _kernel) = (JoinSet::new(), None);
+    let mut uplinks = Vec::new();
+    if config.role != Role::Cluster {
+        let uplink = Uplink::new(Hello { machine: Some(heddle_kernel::machine()), ..hello(&config) });
+        let settings = heddle_kernel::Settings { ebpf: config.ebpf };
+        _kernel = Some(heddle_kernel::start(uplink.outbox(), settings, |arguments| mask::command(arguments, &[]))?);
+        start_node(&config, uplink.outbox(), &mut sources);
+        uplinks.push(uplink);
+    }
+    if let Some(server) = server {
+        let hostname = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let uplink =
+            Uplink::new(Hello { node_name: config.node_name.clone().unwrap_or_else(hostname), ..hello(&config) });
+        server.start(uplink.outbox(), &mut sources);
+        uplinks.push(uplink);
+    }
+    futures::future::join_all(uplinks.into_iter().map(|uplink| uplink.run(target.clone(), shutdown.clone()))).await;
     Ok(())
+}
+
+fn start_node(config: &Arc<Config>, outbox: &Outbox, tasks: &mut JoinSet<()>) {
+    let inventory = Inventory::new(outbox);
+    let sightings = kubelet::start(config, &inventory, outbox, tasks);
+    let shared = || (config.clone(), inventory.clone());
+
+    let (config, inventory) = shared();
+    let docker = move |status| runtime::docker::run(config.clone(), inventory.clone(), status);
+    tasks.spawn(Status::new(outbox, "docker").supervise(docker));
+
+    let (config, inventory) = shared();
+    let cri = move |status| runtime::cri::run(config.clone(), inventory.clone(), sightings.clone(), status);
+    tasks.spawn(Status::new(outbox, "cri").supervise(cri));
+
+    let (_, inventory) = shared();
+    tasks.spawn(Status::new(outbox, "cgroups").supervise(move |status| runtime::meter::run(inventory.clone(), status)));
 }
 
 fn hello(config: &Config) -> Hello {

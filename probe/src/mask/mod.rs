@@ -44,6 +44,11 @@ pub fn command(arguments: Vec<String>, environment: &[String]) -> Vec<String> {
     hide(&arguments.join("\0"), &known, MAX_COMMAND).split('\0').map(str::to_owned).collect()
 }
 
+/// The command line of a running process.
+pub fn process(pid: u32, arguments: Vec<String>) -> Vec<String> {
+    command(arguments, &crate::procfs::environment(pid))
+}
+
 /// Labels or annotations.
 pub fn labels<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> Labels {
     let mut labels: Vec<_> = labels.into_iter().collect();
@@ -51,7 +56,7 @@ pub fn labels<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> Label
     labels.into_iter().take(MAX_ENTRIES).map(|(key, value)| (text(key), label(key, value))).collect()
 }
 
-fn label(key: &str, value: &str) -> String {
+pub fn label(key: &str, value: &str) -> String {
     let name = key.rsplit('/').next().unwrap_or(key);
     // These hold a whole manifest, with every environment value in it.
     let manifest = name.starts_with("last-applied") || key == "kapp.k14s.io/original";

@@ -1,0 +1,92 @@
+//! The node's kubelet and kube-proxy: who they are, from their processes and files, and the kubelet's pods.
+
+mod client;
+mod local;
+mod pods;
+mod proxy;
+mod tls;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use heddle_model::report::Kubelet;
+use heddle_model::{Outbox, Record, Section};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::runtime::Inventory;
+use crate::source::{LOOK_AGAIN, Status, blocking};
+use crate::{Config, procfs};
+pub use local::Local;
+pub use tls::check_ca;
+
+/// The kubelet as the host last showed it.
+#[derive(Clone)]
+pub struct Sightings(watch::Receiver<Option<Option<Local>>>);
+
+impl Sightings {
+    /// Waits only for the first look.
+    pub async fn current(&mut self) -> Option<Local> {
+        self.0.wait_for(Option::is_some).await.ok()?.clone()?
+    }
+}
+
+pub fn start(config: &Arc<Config>, inventory: &Inventory, outbox: &Outbox, tasks: &mut JoinSet<()>) -> Sightings {
+    let (sighted, sightings) = watch::channel(None);
+    let sightings = Sightings(sightings);
+
+    let section = outbox.section();
+    tasks.spawn(
+        Status::new(outbox, "kube-proxy").supervise(move |status| look(section.clone(), sighted.clone(), status)),
+    );
+
+    let pods = pods::Pods::new(config.clone(), inventory.clone(), sightings.clone(), outbox);
+    tasks.spawn(Status::new(outbox, "kubelet").supervise(move |status| pods.clone().run(status)));
+    sightings
+}
+
+/// Follows the processes of the kubelet and of kube-proxy.
+async fn look(section: Section, sighted: watch::Sender<Option<Option<Local>>>, status: Status) {
+    let mut last: Option<Local> = None;
+    loop {
+        let (kubelet, proxies) = blocking(move || {
+            let processes = procfs::find(Path::new("/proc"), |name| name == proxy::NAME || local::is_kubelet(name));
+            let kubelet = Local::find(&processes, last);
+            let proxies = if kubelet.is_some() { proxy::find(&processes) } else { Vec::new() };
+            (kubelet, proxies)
+        })
+        .await;
+        match proxies.iter().find_map(|proxy| proxy.as_ref().err()) {
+            Some(reason) => status.unused(reason),
+            None => status.absent(),
+        }
+        section.edit().replace(proxies.into_iter().flatten().map(Record::from));
+        section.ready();
+        sighted.send_replace(Some(kubelet.clone()));
+        last = kubelet;
+        tokio::time::sleep(LOOK_AGAIN).await;
+    }
+}
+
+/// The kubelet's record. The node name in its pods is the last word: a cloud provider overrules even the flag.
+fn identity(local: Option<&Local>, name_in_pods: Option<&str>) -> Option<Kubelet> {
+    let known = local.map(|local| local.record.clone());
+    match name_in_pods.filter(|&name| known.as_ref().is_none_or(|known| known.node_name != name)) {
+        Some(name) => Some(Kubelet {
+            node_name: name.into(),
+            name_origin: "the pods that it runs".into(),
+            ..known.unwrap_or_default()
+        }),
+        None => known,
+    }
+}
+
+/// A node name as Kubernetes tidies it; none if that leaves nothing.
+fn node_name(raw: &str) -> Option<String> {
+    Some(raw.trim().to_lowercase().chars().take(253).collect::<String>()).filter(|name| !name.is_empty())
+}
+
+/// A component's configuration file; null if it is malformed.
+fn settings(file: &[u8]) -> serde_json::Value {
+    serde_yaml_ng::from_slice(file).unwrap_or_default()
+}

@@ -1,0 +1,155 @@
+//! Containers and sandboxes, from Docker and from CRI, and what they use.
+
+mod cgroups;
+pub mod cri;
+pub mod docker;
+mod kubernetes;
+pub mod meter;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+
+use heddle_model::report::{Container, ContainerState, Usage};
+use heddle_model::{Key, Outbox, Record, Section};
+
+use crate::source::lock;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Runtime {
+    Docker,
+    Cri,
+}
+
+/// The host's containers and sandboxes. There is one for all runtimes, because cri-dockerd shows Docker's again.
+#[derive(Clone)]
+pub struct Inventory {
+    section: Section,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    entries: HashMap<String, (Runtime, Record)>,
+    answering: HashSet<Runtime>,
+}
+
+impl Inventory {
+    pub fn new(outbox: &Outbox) -> Self {
+        let section = outbox.section();
+        // Each runtime's status holds back the first snapshot instead.
+        section.ready();
+        Self { section, state: Arc::default() }
+    }
+
+    /// Adds or changes records by their IDs, and removes the runtime's others that fail `keep`, all in one step.
+    fn update(&self, runtime: Runtime, records: Vec<(String, Record)>, keep: impl Fn(&str) -> bool) {
+        let entries = &mut lock(&self.state).entries;
+        let mut editor = self.section.edit();
+        for (_, (_, record)) in entries.extract_if(|id, (owner, _)| *owner == runtime && !keep(id)) {
+            editor.remove(&record.key());
+        }
+        for (id, record) in records {
+            if runtime == Runtime::Docker || entries.get(&id).is_none_or(|(owner, _)| *owner == runtime) {
+                editor.put(record.clone());
+                entries.insert(id, (runtime, record));
+            }
+        }
+    }
+
+    fn set_answering(&self, runtime: Runtime, answering: bool) {
+        let runtimes = &mut lock(&self.state).answering;
+        if answering {
+            runtimes.insert(runtime);
+        } else {
+            runtimes.remove(&runtime);
+        }
+    }
+
+    fn is_answering(&self, runtime: Runtime) -> bool {
+        lock(&self.state).answering.contains(&runtime)
+    }
+
+    /// The UIDs of the pods that have a sandbox or a container; unknown while no runtime answers.
+    pub fn pod_uids(&self) -> Option<HashSet<String>> {
+        let state = lock(&self.state);
+        let uids = state.entries.values().filter_map(|(_, record)| match record {
+            Record::Sandbox(sandbox) => Some(sandbox.uid.clone()),
+            Record::Container(container) => Some(container.pod.as_ref()?.uid.clone()),
+            _ => None,
+        });
+        (!state.answering.is_empty()).then(|| uids.collect())
+    }
+
+    /// The containers that have processes, and the others.
+    fn live_and_stopped(&self) -> (Vec<String>, Vec<String>) {
+        let (mut live, mut stopped) = (Vec::new(), Vec::new());
+        for (_, record) in lock(&self.state).entries.values() {
+            if let Record::Container(container) = record {
+                let has_processes = matches!(container.state(), ContainerState::Running | ContainerState::Paused);
+                if has_processes { &mut live } else { &mut stopped }.push(container.id.clone());
+            }
+        }
+        (live, stopped)
+    }
+
+    fn set_usage(&self, readings: impl IntoIterator<Item = (String, Usage)>) {
+        let mut editor = self.section.edit();
+        readings.into_iter().for_each(|(id, usage)| editor.usage(&Key::Container(id), usage));
+    }
+
+    /// A container's cgroup is gone. If its runtime is down, nobody else will say that it has stopped.
+    fn lost_cgroup(&self, id: &str) {
+        let State { entries, answering } = &mut *lock(&self.state);
+        if let Some((runtime, Record::Container(container))) = entries.get_mut(id)
+            && !answering.contains(runtime)
+        {
+            container.set_state(ContainerState::Exited);
+            container.pid = 0;
+            container.networks.iter_mut().for_each(|network| network.addresses.clear());
+            self.section.edit().put(Container::clone(container));
+        }
+    }
+}
+
+/// A CPU limit in thousandths of a core, from a CFS quota and period.
+fn cpu_limit(quota: i64, period: i64) -> u32 {
+    let period = if period > 0 { period } else { 100_000 };
+    (quota.saturating_mul(1000) / period).try_into().unwrap_or(0)
+}
+
+/// A limit in bytes, where runtimes write none as 0 or -1.
+fn bytes(limit: i64) -> u64 {
+    limit.try_into().unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::testing::{outbox, records};
+
+    fn running(runtime: &str) -> Vec<(String, Record)> {
+        let state = ContainerState::Running.into();
+        vec![("a".into(), Container { id: "a".into(), runtime: runtime.into(), state, ..Default::default() }.into())]
+    }
+
+    #[test]
+    fn a_container_that_both_runtimes_show_is_dockers() {
+        let outbox = outbox();
+        let inventory = Inventory::new(&outbox);
+        inventory.update(Runtime::Cri, running("cri"), |_| true);
+        inventory.update(Runtime::Docker, running("docker"), |_| true);
+        inventory.update(Runtime::Cri, running("cri"), |_| false);
+        assert!(matches!(&records(&outbox)[..], [Record::Container(it)] if it.runtime == "docker"));
+    }
+
+    #[test]
+    fn a_lost_cgroup_stops_a_container_only_while_its_runtime_is_down() {
+        let inventory = Inventory::new(&outbox());
+        inventory.update(Runtime::Docker, running("docker"), |_| true);
+        for (answering, live) in [(true, 1), (false, 0)] {
+            inventory.set_answering(Runtime::Docker, answering);
+            inventory.lost_cgroup("a");
+            assert_eq!(inventory.live_and_stopped().0.len(), live);
+        }
+    }
+}
