@@ -1,1 +1,81 @@
-fn main() {}
+//! The one binary: settings and wiring.
+
+mod cli;
+mod client;
+mod daemon;
+mod settings;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use cli::Command;
+
+/// Why a command gave up. Each has its own exit code.
+enum Failure {
+    Failed(anyhow::Error),
+    Usage(anyhow::Error),
+    CannotAsk(anyhow::Error),
+}
+
+fn main() -> ExitCode {
+    let (error, code) = match start() {
+        Ok(code) => return code,
+        Err(Failure::Failed(error)) => (error, 1),
+        Err(Failure::Usage(error)) => (error, 2),
+        Err(Failure::CannotAsk(error)) => (error, 3),
+    };
+    let lines: Vec<_> = format!("{error:#}").lines().map(client::text::plain).collect();
+    eprintln!("error: {}", lines.join("\n"));
+    ExitCode::from(code)
+}
+
+fn start() -> Result<ExitCode, Failure> {
+    let loaded = settings::load(std::env::args_os().collect(), std::env::vars_os());
+    let settings = loaded.map_err(|error| match error.downcast::<clap::Error>() {
+        Ok(error) => error.exit(),
+        Err(error) => Failure::Usage(error),
+    })?;
+    start_log(settings.log_level);
+    for warning in &settings.warnings {
+        // Not through the log, whose level may be the very setting that was overridden.
+        eprintln!("warning: {}", client::text::plain(warning));
+    }
+    // Fails only if one is installed already.
+    let _ = heddle_uplink::crypto_provider().install_default();
+
+    let runtime = tokio::runtime::Runtime::new().map_err(|error| Failure::Failed(error.into()))?;
+    if !settings.unused.is_empty() && !settings.command.is_client() {
+        tracing::info!("these settings are for other commands: {}", settings.unused.join(", "));
+    }
+    let outcome = runtime.block_on(async {
+        match settings.command {
+            Command::Run { app, probe, token, .. } => daemon::run(app, probe, token).await,
+            Command::App { app, token, .. } => daemon::app(app, token).await,
+            Command::Probe { target, probe, .. } => daemon::probe(target, probe).await,
+            Command::Simulate { target, simulate, .. } => daemon::simulate(target, simulate).await,
+            Command::Get { client, get, .. } => client::get(client, get).await,
+            Command::Doctor { client, fail_on, .. } => client::doctor(client, fail_on).await,
+            Command::Health { app, .. } => client::health(app.app).await,
+            Command::Openapi { .. } => client::print_json(&heddle_app::openapi()).map(|()| ExitCode::SUCCESS),
+        }
+    });
+    // A source that is stuck in a system call must not hold up the exit.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    outcome
+}
+
+fn start_log(level: Level) {
+    // Only our own lines, at any level: libraries log request headers and whole replies, secrets included.
+    let ours = Targets::new().with_target("heddle", level);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
+        .with_target(level >= Level::DEBUG)
+        .log_internal_errors(false);
+    tracing_subscriber::registry().with(lines).with(ours).init();
+}

@@ -1,5 +1,6 @@
 //! The app: joins reports into one graph and serves it.
 
+mod api;
 pub mod engine;
 pub mod findings;
 pub mod graph;
@@ -7,3 +8,5 @@ pub mod ingest;
 pub mod query;
 pub mod schema;
 pub mod views;
+
+pub use api::{App, Asset, Config, Role, openapi};

@@ -62,7 +62,7 @@ impl Default for Config {
 
 impl Config {
     /// Refuses what can never work. A socket or a token that is only missing may yet appear, so its source says so.
-    pub(crate) fn check(&self) -> anyhow::Result<()> {
+    pub fn check(&self) -> anyhow::Result<()> {
         ensure!(!self.cluster.trim().is_empty(), "--cluster is empty; give the cluster a name");
         if let Some(host) = &self.docker_host {
             let address = ["unix://", "tcp://", "http://"].iter().find_map(|scheme| host.strip_prefix(scheme));

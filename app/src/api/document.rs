@@ -1,0 +1,48 @@
+//! The OpenAPI document, made from the routes that are served.
+
+use axum::Json;
+use utoipa::OpenApi;
+use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
+
+use super::access::COOKIE_NAME;
+use super::extract::NoParams;
+use super::problem::MEDIA_TYPE;
+use crate::schema::{Problem, ViewName};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Heddle", description = "A live map of processes, containers, pods and hosts."),
+    servers((url = "..", description = "The app that serves this document, under any path prefix")),
+    security(("api_token" = []), ("session" = [])),
+    components(schemas(Problem, ViewName)),
+)]
+struct Outline;
+
+pub fn openapi() -> openapi::OpenApi {
+    let routes = super::open_routes().merge(super::guarded_routes()).into_openapi();
+    let mut document = Outline::openapi().merge_from(routes);
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme("api_token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    components.add_security_scheme("probe_token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    components.add_security_scheme("session", SecurityScheme::ApiKey(ApiKey::Cookie(ApiKeyValue::new(COOKIE_NAME))));
+
+    let problem = Content::new(Some(Ref::from_schema_name("Problem")));
+    let failure =
+        ResponseBuilder::new().description("What is wrong, and what to do").content(MEDIA_TYPE, problem).build();
+    for path in document.paths.paths.values_mut() {
+        for operation in [&mut path.get, &mut path.post, &mut path.delete].into_iter().flatten() {
+            operation.responses.responses.insert("default".into(), failure.clone().into());
+        }
+    }
+    document
+}
+
+/// This document.
+#[utoipa::path(
+    get, path = "/api/openapi.json", security(()),
+    responses((status = OK, description = "The document", body = Object)),
+)]
+pub(super) async fn get_openapi(_: NoParams) -> Json<openapi::OpenApi> {
+    Json(openapi())
+}

@@ -1,0 +1,116 @@
+//! The routes that read the map once.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use heddle_model::now_ms;
+use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
+
+use super::Api;
+use super::extract::{NamedView, NoParams, Params};
+use super::problem::problem;
+use crate::graph::Snapshot;
+use crate::schema::{
+    Completions, EdgeDetails, Facets, FindingList, NodeDetails, Problem, Status, View, ViewList, ViewName, ViewParams,
+};
+use crate::views::{self, Request};
+
+type Reply = Result<Response, Problem>;
+
+/// Serializes off the serving threads too, as a view can run to many megabytes.
+async fn json<T: Serialize>(api: &Api, read: impl FnOnce(&Snapshot) -> Result<T, Problem> + Send + 'static) -> Reply {
+    api.read(move |snapshot| Ok(Json(read(snapshot)?).into_response())).await
+}
+
+/// The views, and how many nodes each has.
+#[utoipa::path(get, path = "/api/v1/views", responses((status = OK, description = "The views", body = ViewList)))]
+pub(super) async fn list_views(State(api): State<Api>, _: NoParams) -> Reply {
+    json(&api, |snapshot| Ok(views::list(snapshot))).await
+}
+
+/// The nodes and edges of a view.
+#[utoipa::path(
+    get, path = "/api/v1/views/{view}", params(("view" = ViewName, Path), ViewParams),
+    responses((status = OK, description = "The view", body = View)),
+)]
+pub(super) async fn get_view(
+    State(api): State<Api>,
+    NamedView(view): NamedView,
+    Params(params): Params<ViewParams>,
+) -> Reply {
+    json(&api, move |snapshot| Ok(views::render(snapshot, &Request::parse(view, &params)?)?)).await
+}
+
+/// An edge and its evidence. Give the parameters of the view that showed it.
+#[utoipa::path(
+    get, path = "/api/v1/views/{view}/edges/{id}", params(("view" = ViewName, Path), ("id" = String, Path), ViewParams),
+    responses((status = OK, description = "The edge", body = EdgeDetails)),
+)]
+pub(super) async fn get_edge(
+    State(api): State<Api>,
+    NamedView(view): NamedView,
+    Path((_, id)): Path<(String, String)>,
+    Params(params): Params<ViewParams>,
+) -> Reply {
+    json(&api, move |snapshot| Ok(views::edge(snapshot, &Request::parse(view, &params)?, &id)?)).await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct CompletionParams {
+    /// The query so far.
+    q: Option<String>,
+    /// The caret's place, in Unicode scalar values; by default the end.
+    cursor: Option<usize>,
+}
+
+/// What could come next in a query.
+#[utoipa::path(
+    get, path = "/api/v1/views/{view}/completions", params(("view" = ViewName, Path), CompletionParams),
+    responses((status = OK, description = "The completions", body = Completions)),
+)]
+pub(super) async fn get_completions(
+    State(api): State<Api>,
+    NamedView(view): NamedView,
+    Params(params): Params<CompletionParams>,
+) -> Reply {
+    let query = params.q.unwrap_or_default();
+    let cursor = params.cursor.unwrap_or(usize::MAX).min(query.chars().count());
+    json(&api, move |snapshot| Ok(views::complete(snapshot, view, &query, cursor))).await
+}
+
+/// A node with its parents, children, edges and metrics.
+#[utoipa::path(
+    get, path = "/api/v1/nodes/{id}", params(("id" = String, Path)),
+    responses((status = OK, description = "The node", body = NodeDetails)),
+)]
+pub(super) async fn get_node(State(api): State<Api>, Path(id): Path<String>, _: NoParams) -> Reply {
+    json(&api, move |snapshot| {
+        let missing =
+            || problem(StatusCode::NOT_FOUND, format!("no node has the ID {id:?}; it may have gone since you saw it"));
+        id.parse().ok().and_then(|id| views::node(snapshot, id)).ok_or_else(missing)
+    })
+    .await
+}
+
+/// The values that filters and groupings can take.
+#[utoipa::path(get, path = "/api/v1/facets", responses((status = OK, description = "The values", body = Facets)))]
+pub(super) async fn get_facets(State(api): State<Api>, _: NoParams) -> Reply {
+    json(&api, |snapshot| Ok(views::facets(snapshot))).await
+}
+
+/// What is wrong, with evidence and remedies.
+#[utoipa::path(get, path = "/api/v1/findings", responses((status = OK, description = "The findings", body = FindingList)))]
+pub(super) async fn list_findings(State(api): State<Api>, _: NoParams) -> Reply {
+    json(&api, |snapshot| Ok(snapshot.findings())).await
+}
+
+/// The probes, their sources, and what the app has lately refused.
+#[utoipa::path(get, path = "/api/v1/status", responses((status = OK, description = "The status", body = Status)))]
+pub(super) async fn get_status(State(api): State<Api>, _: NoParams) -> Reply {
+    let refusals = api.refusals.list(now_ms());
+    json(&api, |snapshot| Ok(Status { refusals, ..snapshot.status() })).await
+}

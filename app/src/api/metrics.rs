@@ -1,0 +1,95 @@
+//! Liveness, readiness and the app's own figures.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+use super::Api;
+use super::problem::problem;
+use crate::schema::Problem;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(super) struct Metrics {
+    registry: Registry,
+    pub probes: Gauge,
+    pub frames: Counter,
+    pub frame_bytes: Counter,
+    pub refusals: Family<[(&'static str, &'static str); 1], Counter>,
+    pub responses: Family<[(&'static str, u16); 1], Counter>,
+    pub viewers: Gauge,
+    pub feeds: Gauge,
+    pub reads: Histogram,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("heddle");
+        let to = &mut registry;
+        let seconds = Histogram::new(exponential_buckets(0.001, 4.0, 8));
+        Self {
+            probes: add(to, "probe_connections", "Open connections from probes", Gauge::default()),
+            frames: add(to, "frames", "Frames received from probes", Counter::default()),
+            frame_bytes: add(to, "frame_bytes", "Compressed bytes received from probes", Counter::default()),
+            refusals: add(to, "refusals", "Frames and probe connections refused", Family::default()),
+            responses: add(to, "http_responses", "HTTP responses by status", Family::default()),
+            viewers: add(to, "watch_viewers", "Open watch streams", Gauge::default()),
+            feeds: add(to, "watch_feeds", "Distinct views being watched", Gauge::default()),
+            reads: add(to, "read_seconds", "Time taken to render one reply or watch event", seconds),
+            registry,
+        }
+    }
+}
+
+/// Adds one to a gauge for as long as it lives.
+pub(super) struct Counted(Gauge);
+
+impl Counted {
+    pub fn new(gauge: &Gauge) -> Self {
+        gauge.inc();
+        Self(gauge.clone())
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}
+
+/// Whether the process is alive.
+#[utoipa::path(get, path = "/healthz", security(()), responses((status = OK, description = "Alive", body = String)))]
+pub(super) async fn healthz() -> &'static str {
+    "ok\n"
+}
+
+/// Whether the app is able to serve.
+#[utoipa::path(get, path = "/readyz", security(()), responses((status = OK, description = "Ready", body = String)))]
+pub(super) async fn readyz(State(api): State<Api>) -> Result<&'static str, Problem> {
+    if api.shutdown.is_cancelled() || api.events.is_closed() {
+        return Err(problem(StatusCode::SERVICE_UNAVAILABLE, "the app is stopping"));
+    }
+    Ok("ok\n")
+}
+
+/// The app's own figures, for Prometheus.
+#[utoipa::path(
+    get, path = "/metrics",
+    responses((status = OK, description = "The figures", body = String, content_type = "application/openmetrics-text")),
+)]
+pub(super) async fn get_metrics(State(api): State<Api>) -> Result<impl IntoResponse, Problem> {
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &api.metrics.registry)
+        .map_err(|error| problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
+}

@@ -1,0 +1,161 @@
+//! The HTTP side of the app. It hands frames to the engine and reads its snapshots, and holds no graph itself.
+
+mod access;
+mod assets;
+mod document;
+mod extract;
+mod map;
+mod metrics;
+mod probes;
+mod problem;
+mod refusals;
+mod server;
+mod session;
+mod tokens;
+mod watch;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::{from_fn_with_state, map_response, map_response_with_state};
+use axum::response::Response;
+use tokio::sync::{Semaphore, mpsc};
+use tokio_util::sync::CancellationToken;
+use tower_http::CompressionLevel;
+use tower_http::compression::CompressionLayer;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+pub use access::Role;
+pub use assets::Asset;
+pub use document::openapi;
+pub use server::{App, Config};
+
+use crate::graph::Snapshot;
+use crate::ingest::Event;
+use crate::schema::Problem;
+use access::Access;
+
+/// What every response carries unless its route says otherwise.
+const HEADERS: [(&str, &str); 4] = [
+    (
+        "content-security-policy",
+        "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; worker-src 'self' blob:; \
+         style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; object-src 'none'; base-uri 'none'; \
+         form-action 'self'; frame-ancestors 'none'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+type Api = Arc<Shared>;
+type Snapshots = tokio::sync::watch::Receiver<Arc<Snapshot>>;
+
+struct Shared {
+    access: Access,
+    assets: fn(&str) -> Option<Asset>,
+    events: mpsc::Sender<Event>,
+    snapshots: Snapshots,
+    shutdown: CancellationToken,
+    feeds: watch::Feeds,
+    refusals: refusals::Refusals,
+    metrics: metrics::Metrics,
+    /// These bound the threads, and so the memory, that a crowd of readers or of probes can take.
+    readers: Arc<Semaphore>,
+    decoders: Semaphore,
+}
+
+impl Shared {
+    fn new(
+        access: Access,
+        assets: fn(&str) -> Option<Asset>,
+        events: mpsc::Sender<Event>,
+        snapshots: Snapshots,
+        shutdown: CancellationToken,
+    ) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            access,
+            assets,
+            events,
+            snapshots,
+            shutdown,
+            feeds: Default::default(),
+            refusals: Default::default(),
+            metrics: Default::default(),
+            readers: Arc::new(Semaphore::new((2 * cores).max(4))),
+            decoders: Semaphore::new(cores),
+        }
+    }
+
+    /// Runs `read` on the newest snapshot, off the threads that serve requests.
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Snapshot) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let turn = self.readers.clone().acquire_owned().await;
+        let (snapshot, seconds) = (self.snapshots.borrow().clone(), self.metrics.reads.clone());
+        let reading = tokio::task::spawn_blocking(move || {
+            let (_turn, started) = (turn, Instant::now());
+            let result = read(&snapshot);
+            seconds.observe(started.elapsed().as_secs_f64());
+            result
+        });
+        let failed = "the app failed while reading the map; its log has the cause, which is a bug worth reporting";
+        reading.await.unwrap_or_else(|_| Err(problem::problem(StatusCode::INTERNAL_SERVER_ERROR, failed)))
+    }
+
+    fn refuse(&self, peer: IpAddr, reason: refusals::Reason, cause: &str) {
+        self.metrics.refusals.get_or_create(&[("reason", reason.label())]).inc();
+        self.refusals.record(peer, reason, cause, heddle_model::now_ms());
+    }
+}
+
+/// Routes that show nothing of the map, or check a token of their own.
+fn open_routes() -> OpenApiRouter<Api> {
+    OpenApiRouter::default()
+        .routes(routes!(metrics::healthz))
+        .routes(routes!(metrics::readyz))
+        .routes(routes!(document::get_openapi))
+        .routes(routes!(session::get_session, session::log_in, session::log_out))
+        .routes(routes!(probes::ingest))
+}
+
+fn guarded_routes() -> OpenApiRouter<Api> {
+    OpenApiRouter::default()
+        .routes(routes!(map::list_views))
+        .routes(routes!(map::get_view))
+        .routes(routes!(watch::watch_view))
+        .routes(routes!(map::get_edge))
+        .routes(routes!(map::get_completions))
+        .routes(routes!(map::get_node))
+        .routes(routes!(map::get_facets))
+        .routes(routes!(map::list_findings))
+        .routes(routes!(map::get_status))
+        .routes(routes!(metrics::get_metrics))
+}
+
+fn router(api: Api) -> Router {
+    let guarded = guarded_routes().route_layer(from_fn_with_state(api.clone(), access::require_viewer));
+    Router::from(open_routes().merge(guarded))
+        .fallback(assets::serve)
+        .layer(DefaultBodyLimit::max(16 << 10))
+        .layer(map_response(problem::from_plain_errors))
+        .layer(map_response_with_state(api.clone(), finish))
+        // It leaves event streams alone, which would otherwise wait in its buffer.
+        .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
+        .with_state(api)
+}
+
+async fn finish(State(api): State<Api>, mut response: Response) -> Response {
+    api.metrics.responses.get_or_create(&[("status", response.status().as_u16())]).inc();
+    for (name, value) in HEADERS {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}

@@ -1,0 +1,330 @@
+//! Every command and flag. `settings` derives the environment variables and the file's keys from these.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, ValueEnum};
+use heddle_app::Role;
+use heddle_app::findings::Mute;
+use heddle_app::schema::Severity;
+use heddle_simulate::Config as Simulated;
+use heddle_uplink::{AppUrl, Token};
+use ipnet::IpNet;
+use tracing::Level;
+
+pub const VIEWS: [&str; 8] =
+    ["processes", "containers", "images", "pods", "workloads", "services", "namespaces", "hosts"];
+
+/// A live map of processes, containers, pods and hosts
+#[derive(Parser)]
+#[command(name = "heddle", version)]
+pub enum Command {
+    /// Map this machine: the app and a probe in one process
+    Run {
+        #[command(flatten)]
+        app: AppArgs,
+        #[command(flatten)]
+        token: ProbeToken,
+        #[command(flatten)]
+        probe: ProbeArgs,
+    },
+    /// Join the probes' reports into one map, and serve its UI and API
+    App {
+        #[command(flatten)]
+        app: AppArgs,
+        #[command(flatten)]
+        token: ProbeToken,
+    },
+    /// Report this host, or its cluster, to an app
+    Probe {
+        #[command(flatten)]
+        target: TargetArgs,
+        #[command(flatten)]
+        probe: ProbeArgs,
+    },
+    /// Report a made-up cluster to an app
+    Simulate {
+        #[command(flatten)]
+        target: TargetArgs,
+        #[command(flatten)]
+        simulate: SimulateArgs,
+    },
+    /// List the nodes of a view
+    Get {
+        #[command(flatten)]
+        get: GetArgs,
+        #[command(flatten)]
+        client: ClientArgs,
+    },
+    /// Show what is wrong, with evidence and remedies
+    ///
+    /// Exits with 1 if a finding reaches --fail-on, and with 3 if the app cannot be asked.
+    Doctor {
+        #[command(flatten)]
+        client: ClientArgs,
+        /// The least severity that makes the exit code 1
+        #[arg(long, value_name = "SEVERITY", default_value = "warning")]
+        fail_on: FailOn,
+    },
+    /// Exit with 0 if the app is ready, for a container's health check
+    Health {
+        #[command(flatten)]
+        app: AppAddress,
+    },
+    /// Print the API's OpenAPI document
+    #[command(hide = true)]
+    Openapi {},
+}
+
+impl Command {
+    pub fn is_client(&self) -> bool {
+        !matches!(self, Self::Run { .. } | Self::App { .. } | Self::Probe { .. } | Self::Simulate { .. })
+    }
+}
+
+// Added to every command. A doc comment here would replace each command's own.
+#[derive(Args)]
+pub struct Common {
+    /// A TOML file of settings, keyed by the flags' names
+    #[arg(long, value_name = "FILE", help_heading = "General")]
+    pub config: Option<PathBuf>,
+    /// How much to log
+    #[arg(long, value_name = "LEVEL", default_value = "info", ignore_case = true, help_heading = "General")]
+    #[arg(value_parser = PossibleValuesParser::new(["error", "warn", "info", "debug", "trace"]).try_map(|level| level.parse::<Level>()))]
+    pub log_level: Level,
+}
+
+#[derive(Args)]
+pub struct AppArgs {
+    /// Where to serve. Beyond loopback, the app needs tokens, and makes those that it is not given
+    #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:4040", value_parser = listen)]
+    pub listen: SocketAddr,
+    /// Where to keep generated tokens across restarts
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub api_token: ApiToken,
+    /// Make a probe token in this file, unless it holds one, for probes that share the file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["probe_token", "probe_token_file"])]
+    pub generate_probe_token: Option<PathBuf>,
+    /// What callers without a token may do
+    #[arg(long, value_name = "ROLE", value_parser = PossibleValuesParser::new(["viewer"]).map(|_| Role::Viewer))]
+    pub anonymous: Option<Role>,
+    /// A name under which callers without a token may reach the app, beside localhost and IP addresses
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = host_name)]
+    pub allow_host: Vec<String>,
+    /// A name for outside addresses
+    #[arg(long, value_name = "NAME=CIDR", value_delimiter = ',', value_parser = network)]
+    pub network: Vec<(String, IpNet)>,
+    /// Hide the findings of a kind, or only those on nodes that match a query
+    #[arg(long, value_name = "KIND[:QUERY]", value_parser = mute)]
+    pub mute: Vec<Mute>,
+}
+
+#[derive(Args)]
+pub struct ProbeToken {
+    /// The token that lets a probe report
+    #[arg(long, value_name = "TOKEN", value_parser = token, conflicts_with = "probe_token_file")]
+    probe_token: Option<Token>,
+    /// A file that holds the probe token
+    #[arg(long, value_name = "FILE")]
+    probe_token_file: Option<PathBuf>,
+}
+
+impl ProbeToken {
+    pub fn token(self) -> Option<Token> {
+        self.probe_token.or(self.probe_token_file.map(Token::File))
+    }
+}
+
+#[derive(Args)]
+pub struct ApiToken {
+    /// The token that lets a person or a program read the map
+    #[arg(long, value_name = "TOKEN", value_parser = token, conflicts_with = "api_token_file")]
+    api_token: Option<Token>,
+    /// A file that holds the API token
+    #[arg(long, value_name = "FILE")]
+    api_token_file: Option<PathBuf>,
+}
+
+impl ApiToken {
+    pub fn read(self) -> anyhow::Result<Option<String>> {
+        read_token(self.api_token.or(self.api_token_file.map(Token::File)).as_ref(), "--api-token-file")
+    }
+}
+
+/// A token given as a value was checked with its flag, so only a file can fail.
+pub fn read_token(token: Option<&Token>, flag: &'static str) -> anyhow::Result<Option<String>> {
+    token.map(Token::read).transpose().map_err(|error| error.context(flag))
+}
+
+#[derive(Args)]
+pub struct AppAddress {
+    /// The app: a host, host:port, or an http(s) URL with any path prefix
+    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:4040")]
+    pub app: AppUrl,
+}
+
+#[derive(Args)]
+pub struct TargetArgs {
+    #[command(flatten)]
+    pub app: AppAddress,
+    #[command(flatten)]
+    pub token: ProbeToken,
+    /// Wait for a missing --probe-token-file to appear
+    #[arg(long)]
+    pub wait_for_token: bool,
+}
+
+#[derive(Args)]
+pub struct ProbeArgs {
+    /// What to report: this host, the API server's objects, or both
+    #[arg(long, default_value = "node", value_parser = ["node", "cluster", "all"])]
+    pub role: String,
+    /// The cluster's name; clusters that share an app never mix
+    #[arg(long, value_name = "NAME", default_value = "default")]
+    pub cluster: String,
+    /// The Kubernetes Node that this host is meant to be
+    #[arg(long, value_name = "NAME")]
+    pub node_name: Option<String>,
+    /// Docker's address, as unix://PATH or tcp://HOST:PORT [default: found unaided]
+    #[arg(long, value_name = "URL")]
+    pub docker_host: Option<String>,
+    /// The socket of containerd, CRI-O or another CRI runtime [default: found unaided]
+    #[arg(long, value_name = "PATH")]
+    pub cri_socket: Option<PathBuf>,
+    /// Whether to capture connections with eBPF
+    #[arg(long, value_name = "MODE", default_value = "auto")]
+    pub ebpf: Ebpf,
+    /// How role cluster reaches the API server [default: the pod's account, or the usual kubeconfig]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubelet's address [default: found unaided]
+    #[arg(long, value_name = "URL")]
+    pub kubelet_url: Option<String>,
+    /// A bearer token for the kubelet, read again as it rotates [default: the pod's]
+    #[arg(long, value_name = "FILE")]
+    pub kubelet_token_file: Option<PathBuf>,
+    /// The cluster's CA, or the kubelet's own certificate
+    #[arg(long, value_name = "FILE")]
+    pub kubelet_ca: Option<PathBuf>,
+    /// Do not verify the kubelet's certificate
+    #[arg(long)]
+    pub kubelet_insecure_tls: bool,
+    /// Never ask the kubelet for its pods
+    #[arg(long)]
+    pub no_kubelet: bool,
+    /// An environment variable of containers whose value may be reported
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub allow_env: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct SimulateArgs {
+    /// How many hosts
+    #[arg(long, value_name = "N", default_value_t = Simulated::default().hosts)]
+    pub hosts: u32,
+    /// Equal seeds give equal clusters
+    #[arg(long, value_name = "N", default_value_t = Simulated::default().seed)]
+    pub seed: u64,
+    /// The cluster's name
+    #[arg(long, value_name = "NAME", default_value_t = Simulated::default().cluster)]
+    pub cluster: String,
+    /// How many pods there are for each host
+    #[arg(long, value_name = "N", default_value_t = Simulated::default().pods_per_host)]
+    pub pods_per_host: u32,
+    /// How many of the pods are replaced each minute; 0 freezes the structure
+    #[arg(long, value_name = "PERCENT", default_value_t = Simulated::default().churn)]
+    pub churn: f64,
+    /// Leave out the crashing pod and the failing connections
+    #[arg(long)]
+    pub no_faults: bool,
+}
+
+#[derive(Args)]
+pub struct ClientArgs {
+    #[command(flatten)]
+    pub app: AppAddress,
+    #[command(flatten)]
+    pub api_token: ApiToken,
+    /// Text for people, or the API's reply
+    #[arg(long, short, value_name = "FORMAT", default_value = "table")]
+    pub output: Output,
+}
+
+#[derive(Args)]
+pub struct GetArgs {
+    /// The view to list
+    #[arg(value_parser = VIEWS)]
+    pub view: String,
+    /// Keep the nodes that match, such as 'ns:shop -name:db cpu>50%'
+    #[arg(long, short, allow_hyphen_values = true)]
+    pub query: Option<String>,
+    /// Keep the nodes of this namespace
+    #[arg(long, short, value_name = "NAME", value_delimiter = ',')]
+    pub namespace: Vec<String>,
+    /// The most nodes to list [default: the app's limit]
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Ebpf {
+    Auto,
+    On,
+    Off,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Output {
+    Table,
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FailOn {
+    Info,
+    Warning,
+    Error,
+    Never,
+}
+
+impl FailOn {
+    pub fn is_reached_by(self, severity: Severity) -> bool {
+        match self {
+            Self::Info => true,
+            Self::Warning => severity >= Severity::Warning,
+            Self::Error => severity >= Severity::Error,
+            Self::Never => false,
+        }
+    }
+}
+
+fn listen(text: &str) -> Result<SocketAddr, &'static str> {
+    let found = text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or("give an address and a port, such as 127.0.0.1:4040, or 0.0.0.0:4040 to serve other machines")
+}
+
+fn token(text: &str) -> anyhow::Result<Token> {
+    Token::Value(text.into()).read().map(Token::Value)
+}
+
+fn host_name(text: &str) -> Result<String, &'static str> {
+    let name = text.trim().trim_end_matches('.');
+    let valid = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+    valid.then(|| name.into()).ok_or("give a whole host name, without a scheme or a port")
+}
+
+fn network(text: &str) -> Result<(String, IpNet), &'static str> {
+    let named = text.rsplit_once('=').filter(|(name, _)| !name.trim().is_empty());
+    let (name, range) = named.ok_or("give a name and a range, such as office=10.1.0.0/16")?;
+    let range = range.trim().parse().or_else(|_| range.trim().parse::<std::net::IpAddr>().map(IpNet::from));
+    let range: IpNet = range.map_err(|_| "the range must be like 10.1.0.0/16 or fd00::/8")?;
+    Ok((name.trim().into(), range.trunc()))
+}
+
+fn mute(text: &str) -> Result<Mute, String> {
+    let (kind, query) = text.split_once(':').map_or((text, None), |(kind, query)| (kind, Some(query)));
+    Mute::new(kind.trim(), query).map_err(|error| error.to_string())
+}

@@ -1,0 +1,47 @@
+//! The doctor's report.
+
+use heddle_app::schema::{Finding, FindingList, Severity, Status};
+
+use super::nodes::some_of;
+use super::text::plain;
+
+const NAMES_SHOWN: usize = 8;
+
+pub fn report(list: &FindingList) -> String {
+    let counts = [(Severity::Error, "error", "s"), (Severity::Warning, "warning", "s"), (Severity::Info, "info", "")];
+    let counts = counts.into_iter().filter_map(|(severity, word, plural)| {
+        let count = list.findings.iter().filter(|finding| finding.severity == severity).count();
+        (count > 0).then(|| format!("{count} {word}{}", if count == 1 { "" } else { plural }))
+    });
+    let total = if list.findings.is_empty() { "No findings".into() } else { counts.collect::<Vec<_>>().join(", ") };
+    let muted = if list.muted > 0 { format!(" ({} muted)", list.muted) } else { String::new() };
+    format!("{}{total}{muted}.\n", list.findings.iter().map(entry).collect::<String>())
+}
+
+fn entry(finding: &Finding) -> String {
+    let severity = format!("{:?}", finding.severity).to_uppercase();
+    let simulated = if finding.simulated { ", simulated" } else { "" };
+    let mut lines = vec![
+        format!("{severity} {} (cluster {}{simulated}, since {:.0})", finding.kind, finding.cluster, finding.since.0),
+        format!("  {}", finding.message),
+    ];
+    if !finding.node_names.is_empty() {
+        lines.push(format!("  On:       {}", some_of(finding.node_names.iter(), NAMES_SHOWN)));
+    }
+    for (index, evidence) in finding.evidence.iter().enumerate() {
+        lines.push(format!("  {:9} {evidence}", if index == 0 { "Evidence:" } else { "" }));
+    }
+    lines.push(format!("  Remedy:   {}", finding.remedy));
+    lines.iter().map(|line| plain(line) + "\n").collect::<String>() + "\n"
+}
+
+/// What makes a clean report worth less than it seems.
+pub fn blind_spots(status: &Status) -> String {
+    let refusals = status.refusals.iter().take(3);
+    let mut notes: Vec<_> =
+        refusals.map(|it| format!("the app refused {}: {}. {}", it.peer, it.cause, it.remedy)).collect();
+    if status.probe_count == 0 {
+        notes.push("no probe reports to this app, so nothing was examined".into());
+    }
+    notes.iter().map(|note| format!("warning: {}\n", plain(note))).collect()
+}

@@ -1,0 +1,133 @@
+//! The commands that ask an app and print its answer.
+
+mod findings;
+mod nodes;
+pub mod text;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use heddle_app::schema::{FindingList, Problem, Status, View};
+use heddle_uplink::AppUrl;
+use reqwest::StatusCode;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::Host;
+
+use crate::Failure;
+use crate::cli::{ClientArgs, FailOn, GetArgs, Output};
+
+pub async fn get(args: ClientArgs, get: GetArgs) -> Result<ExitCode, Failure> {
+    let client = Client::new(args.app.app, args.api_token.read().map_err(Failure::Usage)?)?;
+    let params = [
+        ("q", get.query),
+        ("namespace", Some(get.namespace.join(",")).filter(|list| !list.is_empty())),
+        ("limit", get.limit.map(|limit| limit.to_string())),
+    ];
+    let params: Vec<_> = params.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+    let (view, json) = client.json::<View>(&format!("api/v1/views/{}", get.view), &params).await?;
+    match args.output {
+        Output::Json => print_json(&json)?,
+        Output::Table if view.nodes.is_empty() => eprintln!("No {} found, of {} in all.", get.view, view.summary.total),
+        Output::Table => print(&nodes::table(&view))?,
+    }
+    if view.omitted > 0 {
+        eprintln!("{} more are left out; narrow the query or raise --limit.", view.omitted);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn doctor(args: ClientArgs, fail_on: FailOn) -> Result<ExitCode, Failure> {
+    let client = Client::new(args.app.app, args.api_token.read().map_err(Failure::Usage)?)?;
+    let (list, json) = client.json::<FindingList>("api/v1/findings", &[]).await?;
+    let (status, _) = client.json::<Status>("api/v1/status", &[]).await?;
+    match args.output {
+        Output::Json => print_json(&json)?,
+        Output::Table => print(&findings::report(&list))?,
+    }
+    eprint!("{}", findings::blind_spots(&status));
+    Ok(ExitCode::from(u8::from(list.findings.iter().any(|finding| fail_on.is_reached_by(finding.severity)))))
+}
+
+/// Fails with 1, the only code that Docker allows an unhealthy check.
+pub async fn health(app: AppUrl) -> Result<ExitCode, Failure> {
+    match Client::new(app, None)?.get("readyz", &[]).await {
+        Ok(_) => print("ready\n").map(|()| ExitCode::SUCCESS),
+        Err(Failure::Failed(error) | Failure::Usage(error) | Failure::CannotAsk(error)) => Err(Failure::Failed(error)),
+    }
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
+    let json = serde_json::to_string_pretty(value).map_err(|error| Failure::Failed(error.into()))?;
+    print(&(text::plain_json(&json) + "\n"))
+}
+
+fn print(text: &str) -> Result<(), Failure> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        // A reader such as `head` may leave early.
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::Failed(anyhow!("cannot print: {error}"))),
+        _ => Ok(()),
+    }
+}
+
+struct Client {
+    http: reqwest::Client,
+    app: AppUrl,
+    token: Option<String>,
+}
+
+impl Client {
+    fn new(app: AppUrl, token: Option<String>) -> Result<Self, Failure> {
+        let builder = reqwest::Client::builder()
+            .tls_backend_preconfigured((*heddle_uplink::tls_config()).clone())
+            .connect_timeout(Duration::from_secs(10))
+            .read_timeout(Duration::from_secs(60));
+        let local = match app.route("").host() {
+            Some(Host::Ipv4(ip)) => ip.is_loopback(),
+            Some(Host::Ipv6(ip)) => ip.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        };
+        let http = if local { builder.no_proxy() } else { builder }.build();
+        Ok(Self { http: http.map_err(|error| Failure::CannotAsk(error.into()))?, app, token })
+    }
+
+    /// The reply as its type, and as it came, with any fields that a newer app adds.
+    async fn json<T: DeserializeOwned>(&self, path: &str, params: &[(&str, String)]) -> Result<(T, Value), Failure> {
+        let body = self.get(path, params).await?;
+        let parsed = serde_json::from_slice(&body).and_then(|json: Value| Ok((T::deserialize(&json)?, json)));
+        parsed.map_err(|error| self.cannot_ask(&format!("its reply is not that of this release of Heddle ({error})")))
+    }
+
+    async fn get(&self, path: &str, params: &[(&str, String)]) -> Result<Vec<u8>, Failure> {
+        let mut request = self.http.get(self.app.route(path)).query(params);
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
+        let reply = async {
+            let response = request.send().await?;
+            anyhow::Ok((response.status(), response.bytes().await?))
+        };
+        let (status, body) = reply.await.map_err(|error| {
+            self.cannot_ask(&format!("{}; check --app and that the app is running", error.root_cause()))
+        })?;
+        if status.is_success() {
+            return Ok(body.into());
+        }
+        Err(match serde_json::from_slice::<Problem>(&body) {
+            Ok(problem) if status == StatusCode::BAD_REQUEST => {
+                let query = params.iter().find(|(name, _)| *name == "q");
+                let place = query.zip(problem.span).map(|((_, query), span)| text::point_at(query, &span));
+                Failure::Usage(anyhow!("{}{}", text::plain(&problem.detail), place.unwrap_or_default()))
+            }
+            Ok(problem) => self.cannot_ask(&problem.detail),
+            Err(_) => self.cannot_ask(&format!("it answered {status}; check --app, with its path prefix")),
+        })
+    }
+
+    fn cannot_ask(&self, cause: &str) -> Failure {
+        Failure::CannotAsk(anyhow!("cannot ask the app at {}: {}", self.app, text::plain(cause)))
+    }
+}

@@ -1,0 +1,61 @@
+//! A view as a table.
+
+use std::collections::{BTreeSet, HashMap};
+
+use heddle_app::schema::{EdgeState, Id, Node, View};
+
+use super::text;
+
+const CALLS_SHOWN: usize = 3;
+
+pub fn table(view: &View) -> String {
+    let names: HashMap<Id, &str> = view.nodes.iter().map(|node| (node.id, &*node.name)).collect();
+    let mut calls: HashMap<Id, BTreeSet<String>> = HashMap::new();
+    for edge in &view.edges {
+        let name = names.get(&edge.target).unwrap_or(&"?");
+        let port = edge.port.map(|port| format!(":{port}")).unwrap_or_default();
+        let udp = if edge.protocol == "udp" { "/udp" } else { "" };
+        let failing = if edge.state == EdgeState::Failing { " (failing)" } else { "" };
+        calls.entry(edge.source).or_default().insert(format!("{name}{port}{udp}{failing}"));
+    }
+    let mixed_kinds = view.nodes.windows(2).any(|pair| pair[0].kind != pair[1].kind);
+    let mixed_clusters = view.nodes.windows(2).any(|pair| pair[0].cluster != pair[1].cluster);
+
+    let mut nodes: Vec<_> = view.nodes.iter().collect();
+    nodes.sort_by_key(|node| (node.kind, &node.cluster, &node.namespace, &node.name, &node.host_name, node.pid));
+    let rows = nodes.into_iter().map(|node| {
+        [
+            node.name.clone(),
+            if mixed_kinds { format!("{:?}", node.kind).to_lowercase() } else { String::new() },
+            node.pid.map(|pid| pid.to_string()).unwrap_or_default(),
+            if mixed_clusters { node.cluster.clone() } else { String::new() },
+            node.namespace.clone().unwrap_or_default(),
+            node.host_name.clone().filter(|_| node.host != Some(node.id)).unwrap_or_default(),
+            state(node),
+            node.metrics.cpu.map(|cpu| format!("{cpu:.1}%")).unwrap_or_default(),
+            node.metrics.memory.map(bytes).unwrap_or_default(),
+            calls.get(&node.id).map(|calls| some_of(calls.iter(), CALLS_SHOWN)).unwrap_or_default(),
+        ]
+    });
+    text::table(["NAME", "KIND", "PID", "CLUSTER", "NAMESPACE", "HOST", "STATE", "CPU", "MEMORY", "CALLS"], rows)
+}
+
+/// The first few items, and how many more there are.
+pub fn some_of<'a>(items: impl ExactSizeIterator<Item = &'a String>, most: usize) -> String {
+    let more = items.len().saturating_sub(most);
+    let shown = items.take(most).map(String::as_str).collect::<Vec<_>>().join(", ");
+    if more == 0 { shown } else { format!("{shown} and {more} more") }
+}
+
+fn state(node: &Node) -> String {
+    let marks = [(node.stale, "stale"), (node.unprobed, "no probe"), (node.simulated, "simulated")];
+    let marks = marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark));
+    let notes: Vec<_> = node.reason.as_deref().into_iter().chain(marks).collect();
+    if notes.is_empty() { node.state.clone() } else { format!("{} ({})", node.state, notes.join(", ")) }
+}
+
+fn bytes(count: u64) -> String {
+    let power = (count.max(1).ilog(1024) as usize).min(4);
+    let unit = ["B", "KiB", "MiB", "GiB", "TiB"][power];
+    format!("{:.*}{unit}", usize::from(power > 0), count as f64 / 1024f64.powi(power as i32))
+}

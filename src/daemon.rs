@@ -1,0 +1,178 @@
+//! The commands that run until they are told to stop.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use heddle_app::{App, Asset};
+use heddle_uplink::{Target, Token};
+use tokio_util::sync::CancellationToken;
+
+use crate::Failure;
+use crate::cli::{AppArgs, ProbeArgs, ProbeToken, SimulateArgs, TargetArgs, read_token};
+
+type Outcome = Result<ExitCode, Failure>;
+
+pub async fn app(args: AppArgs, token: ProbeToken) -> Outcome {
+    let shutdown = prepare()?;
+    finished(bind(args, token).await?.serve(shutdown).await)
+}
+
+pub async fn probe(target: TargetArgs, args: ProbeArgs) -> Outcome {
+    let run_probe = configure_probe(args).map_err(Failure::Usage)?;
+    let shutdown = prepare()?;
+    let Some(target) = resolve(target, &shutdown).await? else { return Ok(ExitCode::SUCCESS) };
+    finished(run_probe(target, shutdown).await)
+}
+
+pub async fn run(args: AppArgs, probe: ProbeArgs, token: ProbeToken) -> Outcome {
+    let run_probe = configure_probe(probe).map_err(Failure::Usage)?;
+    let shutdown = prepare()?;
+    let app = bind(args, token).await?;
+    let address = app.address().to_string().parse().map_err(Failure::Failed)?;
+    let target = Target::new(address, app.probe_token().map(|token| Token::Value(token.into())));
+    // Whichever half ends first stops the other.
+    let probing = async {
+        let _stop = shutdown.drop_guard_ref();
+        run_probe(target, shutdown.clone()).await
+    };
+    let serving = async {
+        let _stop = shutdown.drop_guard_ref();
+        app.serve(shutdown.clone()).await
+    };
+    let (probed, served) = tokio::join!(probing, serving);
+    finished(probed.and(served))
+}
+
+pub async fn simulate(target: TargetArgs, args: SimulateArgs) -> Outcome {
+    let SimulateArgs { hosts, seed, cluster, pods_per_host, churn, no_faults } = args;
+    let config = heddle_simulate::Config { hosts, seed, cluster, pods_per_host, churn, faults: !no_faults };
+    config.validate().map_err(Failure::Usage)?;
+    let shutdown = prepare()?;
+    let Some(target) = resolve(target, &shutdown).await? else { return Ok(ExitCode::SUCCESS) };
+    finished(heddle_simulate::run(config, target, shutdown).await)
+}
+
+fn finished(result: anyhow::Result<()>) -> Outcome {
+    result.map(|()| ExitCode::SUCCESS).map_err(Failure::Failed)
+}
+
+async fn bind(args: AppArgs, token: ProbeToken) -> Result<App, Failure> {
+    let config = heddle_app::Config {
+        listen: args.listen,
+        data_dir: args.data_dir,
+        probe_token: read_token(token.token().as_ref(), "--probe-token-file").map_err(Failure::Usage)?,
+        shared_probe_token: args.generate_probe_token,
+        api_token: args.api_token.read().map_err(Failure::Usage)?,
+        anonymous: args.anonymous,
+        allowed_hosts: args.allow_host,
+        networks: args.network,
+        mutes: args.mute,
+        assets: |path| heddle_ui::asset(path).map(|file| Asset { bytes: file.bytes, mime: file.mime, etag: file.etag }),
+    };
+    let app = App::bind(config).await.map_err(Failure::Failed)?;
+    if let Some(link) = app.login_link() {
+        // Not through the log, whose level could hide the only way in.
+        eprintln!("log in at {link}");
+    }
+    Ok(app)
+}
+
+/// Absent if told to stop while waiting for the token.
+async fn resolve(args: TargetArgs, shutdown: &CancellationToken) -> Result<Option<Target>, Failure> {
+    let token = args.token.token();
+    match &token {
+        Some(Token::File(path)) if args.wait_for_token => {
+            let missing = || matches!(path.try_exists(), Ok(false));
+            if missing() {
+                tracing::info!("waiting for the probe token to appear in {}", path.display());
+            }
+            while missing() {
+                if shutdown.run_until_cancelled(tokio::time::sleep(Duration::from_millis(250))).await.is_none() {
+                    return Ok(None);
+                }
+            }
+        }
+        None if args.wait_for_token => {
+            return Err(Failure::Usage(anyhow!("--wait-for-token needs --probe-token-file")));
+        }
+        _ => {}
+    }
+    read_token(token.as_ref(), "--probe-token-file").map_err(Failure::Usage)?;
+    Ok(Some(Target::new(args.app.app, token)))
+}
+
+#[cfg(target_os = "linux")]
+fn configure_probe(
+    args: ProbeArgs,
+) -> anyhow::Result<impl AsyncFnOnce(Target, CancellationToken) -> anyhow::Result<()>> {
+    use crate::cli::Ebpf;
+    let config = heddle_probe::Config {
+        role: args.role.parse().map_err(anyhow::Error::msg)?,
+        cluster: args.cluster,
+        node_name: args.node_name,
+        docker_host: args.docker_host,
+        cri_socket: args.cri_socket,
+        ebpf: match args.ebpf {
+            Ebpf::Auto => heddle_probe::Ebpf::Auto,
+            Ebpf::On => heddle_probe::Ebpf::On,
+            Ebpf::Off => heddle_probe::Ebpf::Off,
+        },
+        kubeconfig: args.kubeconfig,
+        kubelet_url: args.kubelet_url,
+        kubelet_token_file: args.kubelet_token_file,
+        kubelet_ca: args.kubelet_ca,
+        kubelet_insecure_tls: args.kubelet_insecure_tls,
+        no_kubelet: args.no_kubelet,
+        allow_env: args.allow_env,
+    };
+    config.check()?;
+    Ok(async |target, shutdown| heddle_probe::run(config, target, shutdown).await)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn configure_probe(
+    _: ProbeArgs,
+) -> anyhow::Result<fn(Target, CancellationToken) -> std::future::Ready<anyhow::Result<()>>> {
+    anyhow::bail!("a probe needs Linux; here, run `heddle app`, or use docker-compose.yml to map Docker's machine")
+}
+
+/// Readies the process for a long run, and gives the token that a signal cancels.
+fn prepare() -> Result<CancellationToken, Failure> {
+    let shutdown = CancellationToken::new();
+    let stop = shutdown.clone();
+    let mut signalled = signals().map_err(|error| Failure::Failed(anyhow!("cannot handle signals: {error}")))?;
+    tokio::spawn(async move {
+        signalled.recv().await;
+        tracing::info!("stopping");
+        stop.cancel();
+        signalled.recv().await;
+        std::process::exit(130);
+    });
+    #[cfg(unix)]
+    {
+        // Each probe is a socket, and the usual soft limit of 1,024 is less than a large cluster.
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+            tracing::debug!("cannot raise the limit on open files: {error}");
+        }
+    }
+    Ok(shutdown)
+}
+
+#[cfg(unix)]
+fn signals() -> std::io::Result<tokio::sync::mpsc::Receiver<()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (sender, receiver) = tokio::sync::mpsc::channel(2);
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+        let (mut signal, sender) = (signal(kind)?, sender.clone());
+        tokio::spawn(async move { while signal.recv().await.is_some() && sender.send(()).await.is_ok() {} });
+    }
+    Ok(receiver)
+}
+
+#[cfg(windows)]
+fn signals() -> std::io::Result<tokio::signal::windows::CtrlC> {
+    tokio::signal::windows::ctrl_c()
+}

@@ -1,0 +1,90 @@
+//! The config file. Its errors give a line number and never quote the line, which may hold a token.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::{Given, Layer, flag_name, nearest};
+
+const MAX_BYTES: usize = 1 << 20;
+
+pub(super) fn read(path: &Path, known: &BTreeSet<&str>) -> Result<Vec<Given>> {
+    let text = text_of(path).with_context(|| format!("cannot read the config file {}", path.display()))?;
+    let place = |offset| {
+        let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        format!("{}:{line}", path.display())
+    };
+    let table = DeTable::parse(&text).map_err(|error| {
+        let place = place(error.span().unwrap_or_default().start);
+        anyhow!("{place} is not valid TOML: {}; a setting looks like listen = \"127.0.0.1:4040\"", error.message())
+    })?;
+
+    let mut given = Vec::new();
+    for (key, value) in table.get_ref() {
+        let flag = flag_name(key.get_ref().trim());
+        let origin = format!("`{}` at {}", key.get_ref(), place(key.span().start));
+        let is_section = value.get_ref().is_table() && flag != "mute";
+        ensure!(!is_section, "{origin} is a table; settings go at the top of the file, outside any [section]");
+        ensure!(flag != "config", "{origin}: one config file cannot name another");
+        if !known.contains(flag.as_str()) {
+            let hint = nearest(&flag, known).map(|flag| format!("did you mean `{flag}`?"));
+            bail!("{origin} is not a setting; {}", hint.unwrap_or("the keys are the flags' names in --help".into()));
+        }
+        let items = value.get_ref().as_array().map_or(std::slice::from_ref(value), |items| items);
+        let values = items.iter().map(|item| match item.get_ref() {
+            DeValue::Table(table) if flag == "mute" => mute(table, &text),
+            _ => scalar(item, &text),
+        });
+        let values = values.collect::<Result<_>>().context(origin.clone())?;
+        given.push(Given { flag, layer: Layer::File, origin, values });
+    }
+    Ok(given)
+}
+
+fn text_of(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= MAX_BYTES, "it is larger than the limit of {MAX_BYTES} bytes");
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = rest.as_chunks();
+        String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok().filter(|_| odd.is_empty())
+    };
+    let text = match bytes.as_slice() {
+        // Windows PowerShell writes UTF-16 by default.
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.into()).ok(),
+    };
+    Ok(text.context("it is not text in UTF-8; save it in that encoding")?.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// The value as a flag would spell it.
+fn scalar(value: &Spanned<DeValue>, text: &str) -> Result<String> {
+    match value.get_ref() {
+        DeValue::String(string) => Ok(string.trim().into()),
+        DeValue::Array(_) | DeValue::Table(_) => bail!("expected text, a number, true or false"),
+        DeValue::Integer(number) if number.radix() == 10 => Ok(number.as_str().into()),
+        // As written, so that a cluster named 1.10 does not become 1.1.
+        _ => Ok(text[value.span()].into()),
+    }
+}
+
+fn mute(table: &DeTable, text: &str) -> Result<String> {
+    let (mut kind, mut query) = (None, None);
+    for (key, value) in table {
+        match flag_name(key.get_ref()).as_str() {
+            "kind" => kind = Some(scalar(value, text)?),
+            "query" => query = Some(scalar(value, text)?),
+            other => {
+                bail!("a mute takes `kind` and `query`, not `{other}`; other settings go above the first [[mute]]")
+            }
+        }
+    }
+    let kind = kind.context("a mute needs a `kind`")?;
+    Ok(query.map_or(kind.clone(), |query| format!("{kind}:{query}")))
+}
