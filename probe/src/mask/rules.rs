@@ -81,7 +81,7 @@ impl Assignment<'_> {
         }
         if matches!(previous, Some(b'?' | b'&')) {
             let opaque = self.after.iter().take_while(|byte| byte.is_ascii_alphanumeric()).take(20).count() == 20;
-            return (is_secret(self.name) || self.name == "code" || opaque).then_some(b"& \t\r\n");
+            return (is_secret(self.name) || self.name == "code" || opaque).then_some(b"&\" \t\r\n");
         }
         (is_secret(self.name) || self.is_variable()).then(|| enclosed.unwrap_or(WORD_ENDS))
     }
