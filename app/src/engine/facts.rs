@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use super::election::{self, Seat};
 use super::probe::{ANCHOR_SLOT, Probe, Row};
 use super::topic::{self, Topic};
+use crate::findings::Clue;
 use crate::graph::{Fact, FactId, Origin, Stored};
 use crate::ingest::{Event, Update};
 
@@ -37,6 +38,7 @@ struct Index {
     /// Each list is sorted by content, so that no reader can see the order of arrival.
     filed: HashMap<u128, SmallVec<[Fact; 1]>>,
     failing: BTreeSet<FactId>,
+    clues: BTreeSet<(Clue, FactId)>,
     changes: Changes,
 }
 
@@ -58,6 +60,11 @@ impl Facts {
     /// The flows, translations and lookups that had failures in the last minute.
     pub fn failing(&self) -> impl Iterator<Item = (FactId, &Fact)> {
         self.index.failing.iter().filter_map(|&id| Some((id, self.get(id)?)))
+    }
+
+    /// The facts that a kind of finding starts from, in no particular order.
+    pub fn clues(&self, clue: Clue) -> impl Iterator<Item = &Fact> {
+        self.index.clues.range((clue, 0)..=(clue, FactId::MAX)).filter_map(|&(_, id)| self.get(id))
     }
 
     pub(super) fn filed_under(&self, digest: u128) -> &[Fact] {
@@ -212,6 +219,7 @@ impl Index {
             self.changes.topics.insert(digest as u64);
         }
         fact.traffic(|traffic| self.note_failures(id, traffic));
+        self.clues.extend(Clue::all_in(&fact).map(|clue| (clue, id)));
         self.facts[id as usize] = Some(fact);
         self.changes.facts.insert(id);
         id
@@ -229,6 +237,9 @@ impl Index {
                 self.filed.remove(&digest);
             }
             self.changes.topics.insert(digest as u64);
+        }
+        for clue in Clue::all_in(&fact) {
+            self.clues.remove(&(clue, id));
         }
         self.failing.remove(&id);
         self.free.push(id);

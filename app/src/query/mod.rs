@@ -18,6 +18,7 @@ use std::str::FromStr;
 use heddle_model::report::Labels;
 
 pub use complete::complete;
+pub(crate) use field::nearest;
 
 use crate::schema::{Node, Span};
 use term::Term;

@@ -1,0 +1,130 @@
+//! Where the map cannot see.
+
+use heddle_model::report::{SourceState, WINDOW_MS};
+use heddle_model::{NodeId, Record};
+
+use super::scene::{elected, sources};
+use super::{Scene, Suspicion, node_names, words};
+use crate::engine::{EXPIRE_AFTER_MS, Probe};
+use crate::graph::Origin;
+use crate::schema::Severity;
+
+/// A smaller offset upsets nothing, and delay on the way can pass for one.
+const SKEW_LIMIT_MS: u64 = 10_000;
+
+fn live<'a>(scene: &Scene<'a>) -> impl Iterator<Item = (&'a Origin, &'a Probe)> {
+    elected(scene.facts).filter(|(origin, _)| !origin.stale)
+}
+
+fn who(scene: &Scene, origin: &Origin) -> String {
+    origin.host.map_or_else(|| "The cluster watcher".into(), |host| format!("The probe on {}", scene.name(host)))
+}
+
+/// The watcher is no node of the map, so mutes know it by this name.
+fn alias(origin: &Origin) -> Option<String> {
+    origin.host.is_none().then(|| "watcher".into())
+}
+
+pub fn source_degraded(scene: &Scene) -> Vec<Suspicion> {
+    let all = live(scene).flat_map(|(origin, probe)| sources(probe).map(move |source| (origin, source)));
+    let degraded = all.filter(|(_, source)| source.state() == SourceState::Degraded).map(|(origin, source)| {
+        let (who, name) = (who(scene, origin), &source.name);
+        Suspicion {
+            alias: Some(name.clone()),
+            message: format!("{who} has a degraded source, {name}: {}.", source.cause.trim_end_matches('.')),
+            plural: format!("probes have a degraded source, {name}."),
+            evidence: vec![format!("{who}: {}", source.cause)],
+            remedy: source.remedy.clone(),
+            // Causes differ in their details from host to host; one remedy means one fault.
+            ..Suspicion::case(origin, format!("{name} {}", source.remedy), origin.host)
+        }
+    });
+    degraded.collect()
+}
+
+pub fn probe_silent(scene: &Scene) -> Vec<Suspicion> {
+    // A node that was taken out of its cluster is meant to be silent.
+    let removed = |origin: &Origin| {
+        let name = origin.host.and_then(|host| scene.kubelet(host)).map(|kubelet| &kubelet.node_name);
+        name.is_some_and(|name| scene.lacks_node(&origin.cluster, name))
+    };
+    let silent = elected(scene.facts).filter(|(origin, _)| origin.stale && !removed(origin)).map(|(origin, probe)| {
+        let (who, quiet) = (who(scene, origin), words::duration(scene.now_ms - probe.last_heard_ms));
+        let connection = if probe.connected { "is still open" } else { "has closed" };
+        let fate = format!("stale, and leaves the map after {} of silence.", words::duration(EXPIRE_AFTER_MS));
+        Suspicion {
+            alias: alias(origin),
+            message: format!("{who} is silent. What it reported is {fate}"),
+            plural: format!("probes are silent. What they reported is {fate}"),
+            evidence: vec![format!("{who} was last heard {quiet} ago, and its connection {connection}.")],
+            remedy:
+                "Check that the host is up, that the probe runs, and that it reaches the app; its log says why not."
+                    .into(),
+            ..Suspicion::case(origin, origin.host.is_some(), origin.host)
+        }
+    });
+    silent.collect()
+}
+
+pub fn node_without_probe(scene: &Scene) -> Vec<Suspicion> {
+    const LOSS: &str = "the map has only the API server's word for its pods, and none of its processes or connections.";
+    // A probed machine under another name is a fault of names.
+    let unprobed = node_names::unclaimed(scene).filter(|(_, node, host)| host.is_none() && !node.meta.deleting);
+    let suspicions = unprobed.map(|(fact, node, _)| {
+        let (name, state) = (&node.meta.name, if node.ready { "ready" } else { "not ready" });
+        Suspicion {
+            severity: if node.ready { Severity::Warning } else { Severity::Info },
+            message: format!("No probe runs on the node {name}, so {LOSS}"),
+            plural: format!("nodes have no probe. For each, {LOSS}"),
+            evidence: vec![format!("The Node {name} is {state}, and no probe reports from it.")],
+            remedy:
+                "Run a probe there, with this --cluster name. For a DaemonSet, check its tolerations and node selector."
+                    .into(),
+            ..Suspicion::case(&fact.origin, "", NodeId::unprobed_host(&fact.origin.cluster, name))
+        }
+    });
+    suspicions.collect()
+}
+
+pub fn events_lost(scene: &Scene) -> Vec<Suspicion> {
+    let lossy = live(scene).filter_map(|(origin, probe)| {
+        let capture = probe.health().find_map(Record::as_capture).filter(|capture| capture.last_loss_ms != 0)?;
+        let (who, age_ms) = (who(scene, origin), scene.now_ms.saturating_sub(origin.app_time(capture.last_loss_ms)));
+        // A loss stops mattering once its time has left the map.
+        (age_ms < WINDOW_MS).then(|| Suspicion {
+            message: format!("{who} could not record every connection, so edges may be missing or counted short."),
+            plural: "probes could not record every connection, so edges may be missing or counted short.".into(),
+            evidence: vec![format!(
+                "{who} has lost {} events and folded {} connections for want of room, last {} ago.",
+                capture.lost_events,
+                capture.overflowed,
+                words::duration(age_ms)
+            )],
+            remedy:
+                "For lost events, give the probe more CPU. For folded connections, look on that host for a scanner, or \
+                     for a client with thousands of destinations."
+                    .into(),
+            ..Suspicion::case(origin, "", origin.host)
+        })
+    });
+    lossy.collect()
+}
+
+pub fn clock_skew(scene: &Scene) -> Vec<Suspicion> {
+    let skewed = live(scene).filter(|(origin, _)| origin.skew_ms.unsigned_abs() >= SKEW_LIMIT_MS).map(|(origin, _)| {
+        let (who, side) = (who(scene, origin), if origin.skew_ms > 0 { "ahead of" } else { "behind" });
+        let offset = format!("{who} has a clock that is {} {side} the app's.", words::duration(origin.skew_ms));
+        Suspicion {
+            alias: alias(origin),
+            message: format!("{offset} The map corrects for it; logs and certificates do not."),
+            plural:
+                "probes have clocks that differ from the app's. The map corrects for it; logs and certificates do not."
+                    .into(),
+            evidence: vec![offset],
+            remedy: "Synchronise the clock with NTP. If every probe is off by the same amount, it is the app's clock."
+                .into(),
+            ..Suspicion::case(origin, "", origin.host)
+        }
+    });
+    skewed.collect()
+}

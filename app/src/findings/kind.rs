@@ -1,0 +1,39 @@
+//! Every kind of finding, causes before their symptoms.
+
+use super::{Scene, Suspicion, blind_spots, connections, node_names, restarts, services, static_pods, variables};
+
+pub struct Kind {
+    pub name: &'static str,
+    /// How long a suspicion must last: longer than the same picture lasts in a healthy cluster.
+    pub delay_ms: i64,
+    pub(super) check: fn(&Scene) -> Vec<Suspicion>,
+}
+
+const fn kind(name: &'static str, delay_s: i64, check: fn(&Scene) -> Vec<Suspicion>) -> Kind {
+    Kind { name, delay_ms: delay_s * 1000, check }
+}
+
+pub const KINDS: &[Kind] = &[
+    // A machine that was replaced is stale after 15 s, and then claims nothing.
+    kind("node-name-shared", 20, node_names::shared),
+    kind("host-identity-shared", 20, node_names::identity_shared),
+    // A kubelet tries to register every 7 s at most.
+    kind("node-name-mismatch", 30, node_names::mismatch),
+    kind("kube-proxy-node-name", 15, node_names::kube_proxy),
+    kind("unexpanded-variable", 10, variables::unexpanded),
+    // A kubelet reads its manifests every 20 s.
+    kind("mirror-pod-missing", 30, static_pods::mirror_missing),
+    kind("mirror-pod-stale", 45, static_pods::mirror_stale),
+    kind("static-pod-uid-shared", 10, static_pods::uid_shared),
+    kind("container-restarting", 20, restarts::restarting),
+    kind("service-without-endpoints", 30, services::without_endpoints),
+    kind("connections-failing", 20, connections::failing),
+    // On top of the 15 s after which a probe is stale.
+    kind("probe-silent", 10, blind_spots::probe_silent),
+    // A new node must first pull the probe's image.
+    kind("node-without-probe", 45, blind_spots::node_without_probe),
+    kind("source-degraded", 20, blind_spots::source_degraded),
+    kind("events-lost", 10, blind_spots::events_lost),
+    // Frames that queued on the way look like a slow clock for a while.
+    kind("clock-skew", 30, blind_spots::clock_skew),
+];
