@@ -3,8 +3,13 @@ import { defineConfig } from 'vite';
 export default defineConfig({
   // Relative URLs let the app be served under any path prefix.
   base: './',
-  // The content security policy allows no data: fonts or inline scripts.
-  build: { assetsInlineLimit: 0, modulePreload: { polyfill: false } },
+  build: {
+    // The content security policy allows no data: fonts or inline scripts.
+    assetsInlineLimit: 0,
+    modulePreload: { polyfill: false },
+    // Libraries say "use client" for servers that render React; there is none here.
+    rolldownOptions: { onwarn: (warning, warn) => warning.code !== 'MODULE_LEVEL_DIRECTIVE' && warn(warning) },
+  },
   worker: { format: 'es' },
   server: { proxy: { '/api': 'http://127.0.0.1:4040' } },
 });

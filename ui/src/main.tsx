@@ -1,4 +1,14 @@
 import { createRoot } from 'react-dom/client';
 
+import { App } from './shell/App';
+import { followTheme } from './state/theme';
+import './styles/index.css';
+import { layoutWorker, paintWorker } from './workers';
+
+followTheme();
+// They load while the first view is on its way.
+layoutWorker.start();
+paintWorker.start();
+
 const root = document.getElementById('root');
-if (root) createRoot(root).render(<h1>Heddle</h1>);
+if (root) createRoot(root).render(<App />);

@@ -1,0 +1,56 @@
+import type { Edge, Node, Summary, WatchEvent } from './types';
+
+/** A view as it stands after the events so far. Never changed in place. */
+export interface Graph {
+  nodes: ReadonlyMap<string, Node>;
+  edges: ReadonlyMap<string, Edge>;
+  omitted: number;
+  summary: Summary;
+  /** Replaced only when nodes or edges come, go or change group, so that metrics cause no layout. */
+  structure: { nodes: ReadonlyMap<string, Node>; edges: ReadonlyMap<string, Edge> };
+}
+
+export function applyEvent(graph: Graph | undefined, event: WatchEvent): Graph {
+  const base = event.type === 'change' ? graph : undefined;
+  const nodes = new Map(base?.nodes);
+  const edges = new Map(base?.edges);
+  if (event.type === 'change') {
+    for (const id of event.removed_nodes) nodes.delete(id);
+    for (const id of event.removed_edges) edges.delete(id);
+    for (const { id, metrics } of event.metrics) {
+      const node = nodes.get(id);
+      if (node) nodes.set(id, { ...node, metrics });
+    }
+  }
+  for (const node of event.nodes) nodes.set(node.id, node);
+  for (const edge of event.edges) edges.set(edge.id, edge);
+
+  const sameStructure =
+    graph?.nodes.size === nodes.size &&
+    graph.edges.size === edges.size &&
+    event.nodes.every(({ id, group }) => graph.nodes.has(id) && graph.nodes.get(id)?.group === group) &&
+    event.edges.every(({ id }) => graph.edges.has(id));
+  const structure = sameStructure ? graph.structure : { nodes, edges };
+  return { nodes, edges, omitted: event.omitted, summary: event.summary, structure };
+}
+
+export const failures = ({ metrics }: Edge) => metrics.refused + metrics.timed_out;
+export const traffic = ({ metrics }: Edge) => metrics.bytes_sent + metrics.bytes_received;
+
+export interface Peers {
+  callers: Set<Node>;
+  callees: Set<Node>;
+}
+
+export function peersByNode(graph: Graph): Map<string, Peers> {
+  const peers = new Map<string, Peers>();
+  for (const id of graph.nodes.keys()) peers.set(id, { callers: new Set(), callees: new Set() });
+  for (const edge of graph.edges.values()) {
+    const source = graph.nodes.get(edge.source);
+    const target = graph.nodes.get(edge.target);
+    if (!source || !target) continue;
+    peers.get(source.id)?.callees.add(target);
+    peers.get(target.id)?.callers.add(source);
+  }
+  return peers;
+}

@@ -1,0 +1,105 @@
+import { ArrowDown } from 'lucide-react';
+
+import { useResource } from '../api/hooks';
+import type { EdgeDetails, ViewName } from '../api/types';
+import { bytes, count, portOf } from '../format';
+import { Paged } from '../parts/Paged';
+import { useRoute } from '../state/location';
+import { viewQuery } from '../state/route';
+import { Chart } from './Chart';
+import { Absent, NodeButton, Omitted, Outdated, Pairs, PanelHeader, Section } from './sections';
+
+const EVIDENCE = {
+  exact: 'Exact: a probe saw the socket, and one node held the address.',
+  inferred: "Inferred: one end is deduced, from the server's side alone or from the API server's word.",
+  ambiguous: 'Ambiguous: more than one node fits, so the edge stops at what contains them.',
+};
+
+const STATES = {
+  ok: ['ok', 'working'],
+  degraded: ['pending', 'some attempts fail'],
+  failing: ['failing', 'all attempts fail'],
+};
+
+export function EdgePanel({ id, view }: { id: string; view: ViewName }) {
+  const path = `views/${view}/edges/${encodeURIComponent(id)}?${viewQuery(useRoute())}`;
+  const { data, problem } = useResource<EdgeDetails>(path, 2500);
+  if (!data) {
+    return (
+      <>
+        <PanelHeader />
+        <Absent problem={problem} />
+      </>
+    );
+  }
+  const { edge, source, target, observations } = data;
+  const { metrics } = edge;
+  const [tone, state] = STATES[edge.state];
+  const series = (name: 'opened' | 'failed' | 'bytes_sent' | 'bytes_received') =>
+    data.metrics.map((point) => ({ at: point.at, value: point[name] }));
+  return (
+    <>
+      <PanelHeader>
+        <h2 className="ends">
+          <NodeButton node={source} />
+          <span className="quiet">
+            <ArrowDown /> calls {portOf(edge)}
+          </span>
+          <NodeButton node={target} />
+        </h2>
+        <div className="chips">
+          <span className={`tag ${tone ?? ''}`}>{state}</span>
+          <span className="tag">{edge.evidence}</span>
+          {edge.stale && <span className="tag pending">stale</span>}
+          {(source.simulated || target.simulated) && <span className="tag simulated">simulated</span>}
+        </div>
+      </PanelHeader>
+      <div className="panel-body" tabIndex={0}>
+        <Outdated problem={problem} />
+        <div className="charts">
+          <Chart title="Opened / 5 s" points={series('opened')} format={count} />
+          <Chart title="Failed / 5 s" points={series('failed')} format={count} alarming={edge.state !== 'ok'} />
+          <Chart title="Sent / 5 s" points={series('bytes_sent')} format={bytes} />
+          <Chart title="Received / 5 s" points={series('bytes_received')} format={bytes} />
+        </div>
+        <Section title="In the last minute">
+          <Pairs
+            pairs={[
+              ['Through Service', edge.via],
+              ['Connections', `${count(metrics.opened)} opened, ${count(metrics.open)} open now`],
+              ['Refused', metrics.refused > 0 && count(metrics.refused)],
+              ['Timed out', metrics.timed_out > 0 && count(metrics.timed_out)],
+              ['Bytes', `${bytes(metrics.bytes_sent)} sent, ${bytes(metrics.bytes_received)} received`],
+              ['Retransmits', count(metrics.retransmits)],
+              ['Round trip', metrics.rtt_ms !== undefined && `${metrics.rtt_ms.toFixed(2)} ms`],
+            ]}
+          />
+        </Section>
+        <Section title="Evidence">
+          <p>{EVIDENCE[edge.evidence]}</p>
+          <Paged items={observations} size={3}>
+            {(shown) =>
+              shown.map(({ client, server, dialled, translations, witnesses }, index) => (
+                <div key={index} className="observation">
+                  <Pairs
+                    pairs={[
+                      ['Client', client],
+                      ['Dialled', dialled],
+                      ...translations.map((step): [string, string] => ['Then', step]),
+                      ['Server', server],
+                      ...witnesses.map(({ host_name, side, method }): [string, string] => [
+                        'Seen on',
+                        `${host_name}, as ${side}, by ${method}`,
+                      ]),
+                    ]}
+                  />
+                </div>
+              ))
+            }
+          </Paged>
+          <Omitted number={data.observations_omitted} />
+        </Section>
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,17 @@
+import type { Graph } from '../api/graph';
+import type { ViewName } from '../api/types';
+import { useRoute } from '../state/location';
+import { EdgePanel } from './EdgePanel';
+import { GroupPanel, NodePanel } from './NodePanel';
+
+export function Panel({ graph, view }: { graph?: Graph; view: ViewName }) {
+  const { node: id, edge } = useRoute();
+  const node = graph?.nodes.get(id);
+  return (
+    <aside key={id + edge} className="panel" aria-label="Details">
+      {!id && <EdgePanel id={edge} view={view} />}
+      {graph && node?.kind === 'group' && <GroupPanel node={node} graph={graph} view={view} />}
+      {graph && id && node?.kind !== 'group' && <NodePanel id={id} graph={graph} />}
+    </aside>
+  );
+}

@@ -1,0 +1,163 @@
+import { X } from 'lucide-react';
+import type { ReactNode } from 'react';
+
+import { failures, traffic } from '../api/graph';
+import type { Edge, Node, Problem } from '../api/types';
+import { bytes, count, joined, portOf } from '../format';
+import { IconButton } from '../parts/controls';
+import { Failure, Loading } from '../parts/Notice';
+import { Paged } from '../parts/Paged';
+import { NodeName } from '../parts/signs';
+import { Text } from '../parts/Text';
+import { NO_SELECTION, selectNode } from '../state/actions';
+import { navigate } from '../state/location';
+
+export function PanelHeader({ children }: { children?: ReactNode }) {
+  return (
+    <header>
+      <div>{children}</div>
+      <IconButton icon={X} label="Close details" onClick={() => navigate(NO_SELECTION)} />
+    </header>
+  );
+}
+
+export function Absent({ problem }: { problem?: Problem }) {
+  if (!problem) return <Loading what="details" />;
+  const gone = {
+    ...problem,
+    title: 'No longer there',
+    detail: 'It has gone since it was selected. Select something else.',
+  };
+  return <Failure problem={problem.status === 404 ? gone : problem} />;
+}
+
+/** Details that could not be refreshed are kept, and said to be old. */
+export function Outdated({ problem }: { problem?: Problem }) {
+  if (!problem) return null;
+  return (
+    <p className="callout" role="status">
+      {problem.status === 404 ? 'It has gone.' : 'The app does not answer.'} This is the last that was known.
+    </p>
+  );
+}
+
+export function Section({ title, total, children }: { title: string; total?: number; children: ReactNode }) {
+  if (total === 0) return null;
+  return (
+    <section aria-label={title}>
+      <h3>
+        {title} {total !== undefined && <small>{count(total)}</small>}
+      </h3>
+      {children}
+    </section>
+  );
+}
+
+export function Omitted({ number }: { number: number }) {
+  return number > 0 && <p className="quiet">{count(number)} more are not listed.</p>;
+}
+
+export type Pair = [name: string, value: string | false | undefined];
+
+export function Pairs({ pairs, stacked }: { pairs: Pair[]; stacked?: boolean }) {
+  return (
+    <Paged items={pairs.filter(([, value]) => typeof value === 'string')} size={stacked ? 8 : 20}>
+      {(shown) => (
+        <dl className={stacked ? 'pairs stacked' : 'pairs'}>
+          {shown.map(([name, value], index) => (
+            <div key={index}>
+              <dt>
+                <Text>{name}</Text>
+              </dt>
+              <dd>
+                <Folded text={value || ''} />
+              </dd>
+            </div>
+          ))}
+        </dl>
+      )}
+    </Paged>
+  );
+}
+
+function Folded({ text }: { text: string }) {
+  if (text.length <= 240) return <Text>{text}</Text>;
+  return (
+    <details>
+      <summary>
+        <Text>{`${text.slice(0, 80)}…`}</Text>
+      </summary>
+      <Text>{text}</Text>
+    </details>
+  );
+}
+
+export function NodeButton({ node }: { node: Node }) {
+  return (
+    <button className="row-button" onClick={() => selectNode(node.id)}>
+      <NodeName node={node} />
+    </button>
+  );
+}
+
+interface TrafficProps {
+  id: string;
+  edges: Edge[];
+  nodes: ReadonlyMap<string, Node>;
+  onEdge: (edge: Edge) => void;
+}
+
+/** The inbound and outbound tables of a node: failures first, then in an order that traffic does not shuffle. */
+export function Traffic({ id, edges, nodes, onEdge }: TrafficProps) {
+  const ordered = edges.toSorted(
+    (a, b) => Number(a.state === 'ok') - Number(b.state === 'ok') || (a.id < b.id ? -1 : 1),
+  );
+  return (['source', 'target'] as const).map((end) => {
+    const rows = ordered.filter((edge) => edge[end] !== id);
+    return (
+      <Section key={end} title={end === 'source' ? 'Inbound' : 'Outbound'} total={rows.length}>
+        <Paged items={rows} size={8}>
+          {(shown) => (
+            <table className="list">
+              <thead>
+                <tr>
+                  <th>{end === 'source' ? 'From' : 'To'}</th>
+                  <th>Port</th>
+                  <th>Conns</th>
+                  <th>Per min</th>
+                </tr>
+              </thead>
+              <tbody>
+                {shown.map((edge) => {
+                  const peer = nodes.get(edge[end]);
+                  return (
+                    <tr key={edge.id}>
+                      <td>{peer && <NodeButton node={peer} />}</td>
+                      <td>
+                        <button
+                          className="text-button"
+                          title={joined([portOf(edge), edge.via, edge.evidence])}
+                          onClick={() => onEdge(edge)}
+                        >
+                          {edge.port ?? 'many'}
+                        </button>
+                      </td>
+                      <td>
+                        {edge.state === 'ok' ? (
+                          count(edge.connections)
+                        ) : (
+                          <span className="error-text">✕ {count(failures(edge))}</span>
+                        )}
+                      </td>
+                      <td>{bytes(traffic(edge))}</td>
+                    </tr>
+                  );
+                })}
+              </tbody>
+            </table>
+          )}
+        </Paged>
+      </Section>
+    );
+  });
+}

@@ -1,0 +1,58 @@
+import { failures, type Graph } from '../api/graph';
+import type { Edge, Node } from '../api/types';
+
+type Cell = string | number | boolean | undefined;
+
+/** Spreadsheets run text that starts like a formula, even in quotes; an apostrophe keeps it text. */
+function field(cell: Cell): string {
+  if (typeof cell !== 'string') return String(cell ?? '');
+  const text = /^(\s*[=+\-@＝＋－＠]|[\t\r\n])/.test(cell) ? `'${cell}` : cell;
+  return `"${text.replaceAll('"', '""')}"`;
+}
+
+export function toCsv<Row>(rows: Iterable<Row>, columns: Record<string, (row: Row) => Cell>): string {
+  const lines = Array.from(rows, (row) => Object.values(columns).map((cellOf) => field(cellOf(row))));
+  // Excel needs the byte order mark to read UTF-8.
+  return `\uFEFF${[Object.keys(columns), ...lines].map((line) => `${line.join(',')}\r\n`).join('')}`;
+}
+
+export function nodesCsv(graph: Graph): string {
+  return toCsv<Node>(graph.nodes.values(), {
+    id: (node) => node.id,
+    kind: (node) => node.kind,
+    name: (node) => node.name,
+    namespace: (node) => node.namespace,
+    cluster: (node) => node.cluster,
+    host: (node) => node.host_name,
+    state: (node) => node.state,
+    reason: (node) => node.reason,
+    severity: (node) => node.severity,
+    image: (node) => node.image,
+    restarts: (node) => node.restarts,
+    members: (node) => node.members,
+    cpu_percent: (node) => node.metrics.cpu,
+    memory_bytes: (node) => node.metrics.memory,
+    stale: (node) => node.stale,
+    simulated: (node) => node.simulated,
+  });
+}
+
+export function edgesCsv({ nodes, edges }: Graph): string {
+  return toCsv<Edge>(edges.values(), {
+    source_id: (edge) => edge.source,
+    source: (edge) => nodes.get(edge.source)?.name,
+    target_id: (edge) => edge.target,
+    target: (edge) => nodes.get(edge.target)?.name,
+    protocol: (edge) => edge.protocol,
+    port: (edge) => edge.port,
+    via: (edge) => edge.via,
+    state: (edge) => edge.state,
+    evidence: (edge) => edge.evidence,
+    connections: (edge) => edge.connections,
+    failed: failures,
+    bytes_sent: (edge) => edge.metrics.bytes_sent,
+    bytes_received: (edge) => edge.metrics.bytes_received,
+    stale: (edge) => edge.stale,
+    simulated: (edge) => [edge.source, edge.target].some((id) => nodes.get(id)?.simulated),
+  });
+}

@@ -1,0 +1,155 @@
+// Lays out a graph from nothing. The same graph always gives the same layout.
+
+import { append, groupBy } from '../collections';
+import { byText } from '../format';
+import { boundsOf } from '../geometry';
+import { blockOf, bulk, inRows, mostCompact, packed, type Block } from './block';
+import { routedLayers, wrappedLayers } from './layers';
+import { CARD, PITCH, REGION, SHELF, ZONE_HEADER, ZONE_PADDING, routeKey, stackOf, zoneAround, zoneOf } from './model';
+import type { Layout, LayoutInput, LayoutNode, Link } from './model';
+
+/** Above this many stacks, one set of layers is a thicket, so each namespace gets a region. */
+const REGIONS_FROM = 32;
+/** How many links are routed: in one connected part, and in the whole map. */
+const ROUTED_PER_PART = 120;
+const ROUTED_IN_ALL = 400;
+
+const CELL_GAP = { x: PITCH.x - CARD.w, y: PITCH.y - CARD.h };
+const PART_GAP = { x: 64, y: 44 };
+
+interface Budget {
+  links: number;
+}
+
+export function inOrder(nodes: LayoutNode[]): LayoutNode[] {
+  return nodes.toSorted((a, b) => byText(a.namespace, b.namespace) || byText(a.name, b.name) || byText(a.id, b.id));
+}
+
+export function freshLayout({ nodes, links }: LayoutInput): Layout {
+  const connected = new Set(links.flat());
+  const linked = nodes.filter(({ id }) => connected.has(id));
+  const regions =
+    nodes.every(({ group }) => !group) &&
+    new Set(linked.map(({ family }) => family)).size > REGIONS_FROM &&
+    new Set(linked.map(({ namespace }) => namespace).filter(Boolean)).size > 1;
+
+  const zones = groupBy(inOrder(nodes), (node) => zoneOf(node, connected.has(node.id), regions));
+  const homes = new Map<string, { zone: string; stack: string }>();
+  for (const [zone, members] of zones) {
+    for (const node of members) homes.set(node.id, { zone, stack: stackOf(node, zone) });
+  }
+
+  const linksByZone = new Map<string, Link[]>();
+  for (const [source, target] of links) {
+    const [from, to] = [homes.get(source), homes.get(target)];
+    if (!from || !to) continue;
+    if (from.zone === to.zone) append(linksByZone, from.zone, [from.stack, to.stack]);
+    else append(linksByZone, '', [from.zone || from.stack, to.zone || to.stack]);
+  }
+
+  const budget = { links: ROUTED_IN_ALL };
+  const top = [...zones].flatMap(([zone, members]) => {
+    if (zone === SHELF) return [];
+    const active = members.filter(({ id }) => connected.has(id));
+    const stacks = Array.from(
+      groupBy(active, (node) => stackOf(node, zone)),
+      ([id, family]) => stacked(id, family),
+    );
+    if (!zone) return stacks;
+    const idle = members.filter(({ id }) => !connected.has(id));
+    return [
+      framed(
+        zone,
+        withGrid(arranged(stacks, linksByZone.get(zone) ?? [], budget), idle, (grid) => grid),
+      ),
+    ];
+  });
+  const main = arranged(top, linksByZone.get('') ?? [], { links: ROUTED_IN_ALL });
+  const whole = withGrid(main, zones.get(SHELF) ?? [], (grid) => framed(SHELF, grid));
+
+  const layout: Layout = { cards: new Map(), zones: new Map(), routes: new Map(), bounds: boundsOf([]), regions };
+  const place = (block: Block, x: number, y: number) => {
+    const home = block.role === 'card' && homes.get(block.id);
+    if (home) layout.cards.set(block.id, { x, y, ...CARD, ...home });
+    if (block.role === 'zone') layout.zones.set(block.id, { x, y, w: block.w, h: block.h });
+    for (const [key, lane] of block.routes ?? []) {
+      layout.routes.set(
+        key,
+        lane.map((point) => ({ x: x + point.x, y: y + point.y })),
+      );
+    }
+    for (const part of block.parts) place(part.block, x + part.x, y + part.y);
+  };
+  place(whole, 0, 0);
+  return { ...layout, bounds: { x: 0, y: 0, w: whole.w, h: whole.h } };
+}
+
+const cardOf = ({ id }: LayoutNode): Block => ({ id, role: 'card', parts: [], ...CARD });
+
+function stacked(id: string, family: LayoutNode[]): Block {
+  const columns = Math.ceil(Math.sqrt(family.length / 10));
+  return { ...inRows(family.map(cardOf), columns * PITCH.x, CELL_GAP), id };
+}
+
+function framed(id: string, content: Block): Block {
+  const { w, h } = zoneAround({ x: 0, y: 0, w: content.w, h: content.h });
+  return { id, role: 'zone', w, h, parts: [{ block: content, x: ZONE_PADDING, y: ZONE_HEADER }] };
+}
+
+/** Sets unconnected nodes in a grid, below the rest or beside it. */
+function withGrid(main: Block, idle: LayoutNode[], frame: (grid: Block) => Block): Block {
+  if (idle.length === 0) return main;
+  const cards = idle.map(cardOf);
+  const alone = packed(cards, CELL_GAP);
+  if (main.parts.length === 0) return frame(alone);
+  const below = (width: number) => inRows([main, frame(inRows(cards, width, CELL_GAP))], 0, PART_GAP);
+  const columns = Math.ceil(cards.length / Math.max(1, Math.floor(main.h / PITCH.y) - 1));
+  const beside = inRows([main, frame(inRows(cards, columns * PITCH.x, CELL_GAP))], Infinity, PART_GAP);
+  return mostCompact(below(main.w), below(Math.max(main.w, alone.w)), beside);
+}
+
+/** Layers each connected part, and packs the parts, the tallest first. */
+function arranged(blocks: Block[], allLinks: Link[], budget: Budget): Block {
+  const distinct = new Map(allLinks.filter(([a, b]) => a !== b).map((link) => [routeKey(...link), link]));
+  const links = [...distinct].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, link]) => link);
+  const partOf = connectedParts(blocks, links);
+  const linksByPart = groupBy(links, ([source]) => partOf.get(source));
+  const parts = Array.from(
+    groupBy(blocks, ({ id }) => partOf.get(id)),
+    ([part, members]) => {
+      const own = linksByPart.get(part) ?? [];
+      const roomy = members.some(({ id, role }) => role === 'zone' && !id.startsWith(REGION));
+      const gap = roomy ? 72 : members.some(({ role }) => role === 'zone') ? 48 : 26;
+      const wrapped = wrappedLayers(members, own, gap);
+      if (own.length === 0 || own.length > Math.min(ROUTED_PER_PART, budget.links)) return wrapped;
+      budget.links -= own.length;
+      const routed = routedLayers(members, own, gap);
+      // Lanes are worth some room, but not a map too small to read.
+      return bulk(routed) > Math.max(900, 1.4 * bulk(wrapped)) ? wrapped : routed;
+    },
+  );
+  return parts.length > 0
+    ? packed(
+        parts.sort((a, b) => b.h - a.h),
+        PART_GAP,
+      )
+    : blockOf([]);
+}
+
+function connectedParts(blocks: Block[], links: Link[]): Map<string, string> {
+  const peers = new Map<string, string[]>();
+  for (const [source, target] of links) {
+    append(peers, source, target);
+    append(peers, target, source);
+  }
+  const partOf = new Map<string, string>();
+  for (const { id: first } of blocks) {
+    if (partOf.has(first)) continue;
+    const reached = new Set([first]);
+    for (const id of reached) {
+      partOf.set(id, first);
+      for (const peer of peers.get(id) ?? []) reached.add(peer);
+    }
+  }
+  return partOf;
+}

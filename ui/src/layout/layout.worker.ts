@@ -1,0 +1,4 @@
+import { serve } from '../rpc';
+import { nextLayout } from './update';
+
+serve(nextLayout);

@@ -1,0 +1,91 @@
+import type { Graph } from '../api/graph';
+import type { Node } from '../api/types';
+import type { Box, Point } from '../geometry';
+
+export const CARD = { w: 196, h: 42 };
+/** From one card to the next in a grid. */
+export const PITCH = { x: CARD.w + 14, y: CARD.h + 10 };
+export const LAYER_GAP = 84;
+export const ZONE_PADDING = 18;
+export const ZONE_HEADER = 48;
+
+/** Zones are the boxes around cards: an unfolded group (by its ID), a namespace's region, or the shelf. */
+export const SHELF = 'shelf';
+export const REGION = 'region:';
+
+export interface LayoutNode {
+  id: string;
+  name: string;
+  namespace: string;
+  group: string;
+  /** Replicas share a family, and are stacked together. */
+  family: string;
+}
+
+export type Link = [source: string, target: string];
+
+export interface LayoutInput {
+  nodes: LayoutNode[];
+  links: Link[];
+}
+
+export interface Card extends Box {
+  /** Empty if it lies in none. */
+  zone: string;
+  stack: string;
+}
+
+export interface Layout {
+  cards: Map<string, Card>;
+  zones: Map<string, Box>;
+  /** The lanes that take long edges between the cards on their way, by `routeKey`. */
+  routes: Map<string, Point[]>;
+  bounds: Box;
+  /** Whether each namespace has a region of its own. */
+  regions: boolean;
+}
+
+export interface LayoutRequest {
+  input: LayoutInput;
+  /** The layout on screen, whose cards should stay put. */
+  previous?: Layout;
+}
+
+export const routeKey = (source: string, target: string) => `${source}>${target}`;
+
+function familyOf(node: Node): string {
+  const owner = node.parents[0];
+  if (node.kind === 'pod' && node.subkind !== 'StaticPod' && owner && owner !== node.host) {
+    return `${owner}/${node.name.replace(/(-[a-z0-9]{8,10})?-[a-z0-9]+$/, '')}`;
+  }
+  if (node.kind === 'container' || node.kind === 'process') {
+    return [node.kind, node.cluster, node.namespace, node.image, node.name.replace(/[-_.]\d+$/, '')].join('/');
+  }
+  return node.id;
+}
+
+export function layoutInput({ nodes, edges }: Graph['structure']): LayoutInput {
+  return {
+    nodes: Array.from(nodes.values(), (node) => ({
+      id: node.id,
+      name: node.name,
+      namespace: node.kind === 'group' || node.kind === 'namespace' ? '' : (node.namespace ?? ''),
+      group: node.group ?? '',
+      family: familyOf(node),
+    })),
+    links: Array.from(edges.values(), ({ source, target }) => [source, target]),
+  };
+}
+
+export function zoneOf(node: LayoutNode, connected: boolean, regions: boolean): string {
+  if (node.group) return node.group;
+  if (!connected) return SHELF;
+  return regions && node.namespace ? REGION + node.namespace : '';
+}
+
+export const stackOf = (node: LayoutNode, zone: string) => `${zone}|${node.family}`;
+
+export function zoneAround(content: Box): Box {
+  const { x, y, w, h } = content;
+  return { x: x - ZONE_PADDING, y: y - ZONE_HEADER, w: w + 2 * ZONE_PADDING, h: h + ZONE_HEADER + ZONE_PADDING };
+}

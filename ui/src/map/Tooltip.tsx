@@ -1,0 +1,64 @@
+import { failures, traffic, type Graph } from '../api/graph';
+import type { ViewName } from '../api/types';
+import { bytes, caveats, count, joined, ofView, percent, plural, portOf, stateOf } from '../format';
+import { Line } from '../parts/Text';
+import type { Target } from './stage';
+
+function linesOf({ type, id }: Target, { nodes, edges }: Graph, view: ViewName): string[] {
+  const [node, edge] = [nodes.get(id), edges.get(id)];
+  if (type === 'group') return ['Click to fold this group'];
+  if (node?.kind === 'group') return [node.name, `${ofView(node.members ?? 0, view)} · double-click to unfold`];
+  if (node) {
+    const { cpu, memory } = node.metrics;
+    return [
+      node.name,
+      joined([node.subkind ?? node.kind, node.namespace, node.host_name]),
+      joined([
+        stateOf(node),
+        ...caveats(node),
+        cpu !== undefined && `CPU ${percent(cpu)}`,
+        memory !== undefined && bytes(memory),
+      ]),
+    ];
+  }
+  if (!edge) return [];
+  return [
+    `${nodes.get(edge.source)?.name.slice(0, 60) ?? ''} → ${nodes.get(edge.target)?.name ?? ''}`,
+    joined([
+      portOf(edge),
+      edge.via && `via ${edge.via}`,
+      edge.evidence !== 'exact' && edge.evidence,
+      edge.stale && 'stale',
+    ]),
+    joined([
+      plural(edge.connections, 'connection'),
+      failures(edge) > 0 && `${count(failures(edge))} failed`,
+      `${bytes(traffic(edge))} in the last minute`,
+    ]),
+  ];
+}
+
+export function Tooltip({
+  target,
+  graph,
+  view,
+}: {
+  target: Target & { x: number; y: number };
+  graph: Graph;
+  view: ViewName;
+}) {
+  const lines = linesOf(target, graph, view);
+  if (lines.length === 0) return null;
+  const { x, y } = target;
+  const place = {
+    ...(x < innerWidth - 420 ? { left: x + 14 } : { right: innerWidth - x + 14 }),
+    ...(y < innerHeight - 140 ? { top: y + 18 } : { bottom: innerHeight - y + 10 }),
+  };
+  return (
+    <div className="tooltip" role="tooltip" style={place}>
+      {lines.map((line, index) => (
+        <Line key={index}>{line}</Line>
+      ))}
+    </div>
+  );
+}

@@ -1,0 +1,74 @@
+// The curve of each edge.
+
+import { groupBy } from '../collections';
+import { boundsOf, type Box, type Point } from '../geometry';
+import { routeKey, type Card, type Layout } from '../layout/model';
+import type { SceneEdge } from './scene';
+
+export type Curve = [start: Point, pull: Point, push: Point, end: Point];
+
+export interface Course {
+  edge: SceneEdge;
+  curves: Curve[];
+  bounds: Box;
+}
+
+export function coursesOf(edges: SceneEdge[], layout: Layout): Course[] {
+  const pairs = groupBy(edges, ({ source, target }) => (source < target ? source + target : target + source));
+  return [...pairs.values()].flatMap((parallel) =>
+    parallel
+      .sort((a, b) => (a.id < b.id ? -1 : 1))
+      .flatMap((edge, index) => {
+        const [from, to] = [layout.cards.get(edge.source), layout.cards.get(edge.target)];
+        if (!from || !to) return [];
+        const offset = (index - (parallel.length - 1) / 2) * Math.min(10, 30 / parallel.length);
+        const curves = curvesBetween(from, to, offset, layout);
+        return [{ edge, curves, bounds: boundsOf(curves.flat()) }];
+      }),
+  );
+}
+
+function curvesBetween(from: Card, to: Card, offset: number, { routes }: Layout): Curve[] {
+  const side = (card: Card, right: boolean) => ({ x: card.x + (right ? card.w : 0), y: card.y + card.h / 2 + offset });
+  if (Math.abs(to.x - from.x) < from.w) {
+    const [start, end] = [side(from, true), side(to, true)];
+    const x = Math.max(start.x, end.x) + Math.min(64, 28 + Math.abs(end.y - start.y) / 8) + offset;
+    return [[start, { x, y: start.y }, { x, y: end.y }, end]];
+  }
+  const forward = to.x > from.x;
+  const [start, end] = [side(from, forward), side(to, !forward)];
+  const key =
+    from.zone === to.zone ? routeKey(from.stack, to.stack) : routeKey(from.zone || from.stack, to.zone || to.stack);
+  const lane = (routes.get(key) ?? []).filter(({ x }) => (x - start.x) * (end.x - x) > 0);
+  let last = start;
+  return [...lane.map(({ x, y }) => ({ x, y: y + offset })), end].map((next) => {
+    const x = (last.x + next.x) / 2;
+    const curve: Curve = [last, { x, y: last.y }, { x, y: next.y }, next];
+    last = next;
+    return curve;
+  });
+}
+
+/** The point a fraction `along` of the way through a course. */
+export function pointOn({ curves, bounds }: Course, along: number): Point {
+  const index = Math.min(Math.floor(along * curves.length), curves.length - 1);
+  const [a, b, c, d] = curves[index] ?? [bounds, bounds, bounds, bounds];
+  const t = along * curves.length - index;
+  const u = 1 - t;
+  const mix = (axis: 'x' | 'y') => u ** 3 * a[axis] + 3 * u * t * (u * b[axis] + t * c[axis]) + t ** 3 * d[axis];
+  return { x: mix('x'), y: mix('y') };
+}
+
+export function distanceTo(course: Course, { x, y }: Point): number {
+  const steps = 16 * course.curves.length;
+  let nearest = Infinity;
+  let from = pointOn(course, 0);
+  for (let step = 1; step <= steps; step++) {
+    const to = pointOn(course, step / steps);
+    const [dx, dy] = [to.x - from.x, to.y - from.y];
+    const t = Math.min(Math.max(((x - from.x) * dx + (y - from.y) * dy) / (dx * dx + dy * dy || 1), 0), 1);
+    nearest = Math.min(nearest, Math.hypot(from.x + t * dx - x, from.y + t * dy - y));
+    from = to;
+  }
+  return nearest;
+}

@@ -1,0 +1,65 @@
+import { Occupancy } from '../collections';
+import { grown, overlaps, type Box, type Point, type Size } from '../geometry';
+import { roundedBox } from './glyphs';
+import type { Colour, Label, Mark } from './marks';
+
+/** A point of the layout is on screen at `point * k + (x, y)`. */
+export interface Camera extends Point {
+  k: number;
+}
+
+export type Font = Pick<Label, 'size' | 'weight'>;
+export type Measure = (text: string, font: Font) => number;
+
+/** Collects the marks of one picture, in screen coordinates. */
+export class Pen {
+  readonly marks: Mark[] = [];
+  /** Where there is text already. */
+  readonly written = new Occupancy();
+  readonly camera: Camera;
+  readonly screen: Box;
+  readonly measure: Measure;
+
+  constructor(camera: Camera, size: Size, measure: Measure) {
+    this.camera = camera;
+    this.screen = { x: 0, y: 0, w: size.w, h: size.h };
+    this.measure = measure;
+  }
+
+  add(...marks: Mark[]): void {
+    this.marks.push(...marks);
+  }
+
+  point({ x, y }: Point): Point {
+    return { x: x * this.camera.k + this.camera.x, y: y * this.camera.k + this.camera.y };
+  }
+
+  /** The box on screen, unless it is out of sight. */
+  project(box: Box): Box | undefined {
+    const projected = { ...this.point(box), w: box.w * this.camera.k, h: box.h * this.camera.k };
+    return overlaps(grown(projected, 16), this.screen) ? projected : undefined;
+  }
+
+  /** Shortens text to a width. Replicas differ at the end of their names, so `tail` keeps a share of it. */
+  fit(text: string, font: Font, width: number, tail = 0): string {
+    const whole = this.measure(text, font);
+    if (whole <= width) return text;
+    const letters = Array.from(text);
+    for (let keep = Math.floor((letters.length * width) / whole) - 1; keep > 0; keep--) {
+      const end = keep < 11 ? 0 : Math.min(5, Math.floor(keep * tail));
+      const short = `${letters.slice(0, keep - end).join('')}…${letters.slice(letters.length - end).join('')}`;
+      if (this.measure(short, font) <= width) return short;
+    }
+    return '';
+  }
+
+  /** Writes text on a small plate centred on a point, unless it would touch other text. */
+  plate(text: string, { x, y }: Point, font: Font, fill: Colour, stroke?: Colour): boolean {
+    const [w, h] = [this.measure(text, font) + 10, font.size + 6];
+    const box = { x: x - w / 2, y: y - h / 2, w, h };
+    if (!overlaps(box, this.screen) || !this.written.claim(grown(box, 1))) return false;
+    this.add({ d: roundedBox(box, 5), fill: stroke ? 'surface' : 'canvas', stroke, alpha: 0.94 });
+    this.add({ text, x: box.x + 5, y: y + 0.5, ...font, fill });
+    return true;
+  }
+}

@@ -1,0 +1,102 @@
+// What the map says about each node and edge. Where they lie is the layout's business.
+
+import { failures, traffic, type Graph } from '../api/graph';
+import type { Edge, Node, Severity, ViewName } from '../api/types';
+import { greatest } from '../collections';
+import { METRICS, count, joined, ofView, plural, portOf, stateOf, visible, type Metric } from '../format';
+import { REGION } from '../layout/model';
+import { glyphOf, type Glyph } from './glyphs';
+
+export interface SceneNode extends Glyph {
+  id: string;
+  name: string;
+  caption: string;
+  severity?: Severity;
+  stale: boolean;
+  unprobed: boolean;
+  members: number;
+  /** The pinned metric, and its share of the largest on the map. */
+  gauge?: { text: string; share: number };
+}
+
+export interface SceneEdge extends Pick<Edge, 'id' | 'source' | 'target' | 'state' | 'evidence' | 'stale'> {
+  label: string;
+  /** From 0 for the quietest to 1 for the busiest. */
+  weight: number;
+}
+
+export interface Scene {
+  nodes: SceneNode[];
+  edges: SceneEdge[];
+  /** The titles of unfolded groups. */
+  groups: Map<string, string>;
+  /** The titles that the regions of namespaces have, if the layout makes them. */
+  regions: Map<string, string>;
+}
+
+/** No card has room for more, and measuring long text is slow. */
+function brief(text: string): string {
+  return visible(text.length > 80 ? `${text.slice(0, 56)}…${text.slice(-20)}`.toWellFormed() : text).replace(
+    /\s/g,
+    ' ',
+  );
+}
+
+function captionOf(node: Node, view: ViewName, mixed: boolean): string {
+  const doubts = [mixed && node.simulated && 'simulated', node.stale && 'stale', node.unprobed && 'no probe'];
+  if (node.kind === 'group') {
+    return joined([...doubts, ofView(node.members ?? 0, view), !!node.problems && plural(node.problems, 'problem')]);
+  }
+  const state = node.condition !== 'ok' && stateOf(node);
+  const members = node.members !== undefined && `×${count(node.members)}`;
+  const own = {
+    process: [node.pid !== undefined && `pid ${node.pid}`, node.host_name],
+    container: [node.namespace, node.host_name],
+    pod: [node.subkind === 'StaticPod' ? 'static' : node.namespace, node.host_name],
+    image: [node.members !== undefined && plural(node.members, 'container')],
+    workload: [node.namespace, members, node.subkind],
+    service: [node.namespace, node.subkind ?? 'Service'],
+    namespace: [node.cluster, members],
+    host: ['host', node.cluster],
+    outside: [node.subkind ?? 'outside'],
+  }[node.kind];
+  return joined([...doubts, state, ...own]);
+}
+
+export function buildScene(graph: Graph, view: ViewName, metric: Metric | 'none'): Scene {
+  const nodes = [...graph.nodes.values()];
+  const mixed = nodes.some((node) => !node.simulated && node.kind !== 'outside');
+  const valueOf = (node: Node) => (metric === 'none' ? undefined : node.metrics[metric]);
+  // A host among pods would dwarf them all.
+  const comparable = nodes.filter((node) => node.kind !== 'host' || view === 'hosts');
+  const peak = greatest(comparable, (node) => valueOf(node) ?? 0) || 1;
+  // Without byte counts, as when sockets are only polled, connections are the best measure of traffic.
+  const loadOf = greatest(graph.edges.values(), traffic) > 0 ? traffic : (edge: Edge) => edge.connections;
+  const busiest = greatest(graph.edges.values(), loadOf) || 1;
+
+  return {
+    nodes: nodes.map((node) => {
+      const value = valueOf(node);
+      return {
+        ...glyphOf(node),
+        id: node.id,
+        name: brief(node.name),
+        caption: brief(captionOf(node, view, mixed)),
+        severity: node.severity,
+        stale: node.stale,
+        unprobed: node.unprobed,
+        members: node.members ?? 0,
+        ...(metric !== 'none' &&
+          value !== undefined && { gauge: { text: METRICS[metric].format(value), share: Math.min(value / peak, 1) } }),
+      };
+    }),
+    edges: Array.from(graph.edges.values(), (edge) => {
+      const { id, source, target, state, evidence, stale } = edge;
+      const port = edge.port === undefined ? '' : edge.protocol === 'tcp' ? `:${edge.port}` : portOf(edge);
+      const label = state === 'ok' ? port : `${port} ✕ ${count(failures(edge))}`.trim();
+      return { id, source, target, state, evidence, stale, label, weight: Math.cbrt(loadOf(edge) / busiest) };
+    }),
+    regions: new Map(nodes.map(({ namespace = '' }) => [REGION + namespace, brief(namespace)])),
+    groups: new Map(graph.summary.groups.map((group) => [group.id, `${brief(group.name)} · ${count(group.members)}`])),
+  };
+}

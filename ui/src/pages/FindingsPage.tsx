@@ -1,0 +1,51 @@
+import { CircleCheck } from 'lucide-react';
+
+import type { Resource } from '../api/hooks';
+import type { FindingList } from '../api/types';
+import { capitalised, count, plural } from '../format';
+import { Segments } from '../parts/controls';
+import { FindingCard } from '../parts/FindingCard';
+import { Link } from '../parts/Link';
+import { Failure, Loading, Notice } from '../parts/Notice';
+import { Paged } from '../parts/Paged';
+import { navigate, useRoute } from '../state/location';
+
+const CHOICES = ['all', 'error', 'warning', 'info'] as const;
+
+export function FindingsPage({ findings: { data, problem } }: { findings: Resource<FindingList> }) {
+  const { severity } = useRoute();
+  if (!data)
+    return <main className="lone">{problem ? <Failure problem={problem} /> : <Loading what="findings" />}</main>;
+  const ofSeverity = (wanted: string) =>
+    data.findings.filter((finding) => wanted === 'all' || finding.severity === wanted);
+  const shown = ofSeverity(severity);
+  return (
+    <main className="page" tabIndex={0}>
+      <header>
+        <div>
+          <h1>Findings</h1>
+          <p className="quiet">
+            What looks wrong, the worst first.{' '}
+            {data.muted > 0 && `The configuration mutes ${plural(data.muted, 'more finding')}.`}
+          </p>
+        </div>
+        <Segments
+          name="Severity"
+          value={severity}
+          onChange={(next) => navigate({ severity: next })}
+          options={CHOICES.map((name) => [name, `${capitalised(name)} ${count(ofSeverity(name).length)}`])}
+        />
+      </header>
+      {shown.length === 0 && (
+        <Notice icon={CircleCheck} title="Nothing to report">
+          <p>
+            Findings cover only what the probes can see. <Link to={{ page: 'status' }}>Check their sources</Link>.
+          </p>
+        </Notice>
+      )}
+      <Paged items={shown} size={50}>
+        {(findings) => findings.map((finding) => <FindingCard key={finding.id} finding={finding} />)}
+      </Paged>
+    </main>
+  );
+}

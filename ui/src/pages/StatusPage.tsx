@@ -1,0 +1,115 @@
+import { Radar } from 'lucide-react';
+
+import { appNow } from '../api/client';
+import type { Resource } from '../api/hooks';
+import type { Probe, Status } from '../api/types';
+import { ago, count, joined, plural } from '../format';
+import { Failure, Loading, Notice } from '../parts/Notice';
+import { Paged } from '../parts/Paged';
+import { Line, Text } from '../parts/Text';
+import { CAPTURE } from '../shell/blindSpots';
+import { showNode } from '../state/actions';
+
+const TONES: Partial<Record<string, string>> = { live: 'ok', ok: 'ok', stale: 'failing', degraded: 'pending' };
+
+export function StatusPage({ status: { data, problem } }: { status: Resource<Status> }) {
+  if (!data)
+    return <main className="lone">{problem ? <Failure problem={problem} /> : <Loading what="the status" />}</main>;
+  const { probes, probe_count, refusals } = data;
+  return (
+    <main className="page" tabIndex={0}>
+      <header>
+        <div>
+          <h1>Status</h1>
+          <p className="quiet">
+            {joined([
+              `Heddle ${data.version}`,
+              `${plural(probe_count, 'probe')}, those with a problem first`,
+              probes.length < probe_count && `the first ${count(probes.length)} are listed`,
+            ])}
+          </p>
+        </div>
+      </header>
+      {refusals.length > 0 && (
+        <section className="sheet" aria-label="Refused">
+          <h2>Refused by the app</h2>
+          <Paged items={refusals} size={3}>
+            {(shown) =>
+              shown.map(({ at, peer, cause, remedy }, index) => (
+                <div key={index} className="source">
+                  <span className="quiet">{peer}</span>
+                  <span className="quiet">{ago(at, appNow())}</span>
+                  <Diagnosis cause={cause} remedy={remedy} />
+                </div>
+              ))
+            }
+          </Paged>
+        </section>
+      )}
+      {probes.length === 0 && (
+        <Notice icon={Radar} title="No probe is connected">
+          <p>
+            Run <code>heddle probe</code> on each host, with this app's URL and its probe token.
+          </p>
+        </Notice>
+      )}
+      <Paged items={probes} size={30}>
+        {(shown) => shown.map((probe) => <ProbeSheet key={probe.id} probe={probe} />)}
+      </Paged>
+    </main>
+  );
+}
+
+function Diagnosis({ cause, remedy }: { cause?: string; remedy?: string }) {
+  return (
+    <div>
+      <Text>{cause ?? ''}</Text>
+      {remedy && (
+        <p className="remedy">
+          <strong>What to do</strong> <Text>{remedy}</Text>
+        </p>
+      )}
+    </div>
+  );
+}
+
+function ProbeSheet({ probe }: { probe: Probe }) {
+  const { host, capture, clock_skew_ms: skew } = probe;
+  return (
+    <section className="sheet" data-probe={probe.role}>
+      <header>
+        <h2>
+          <Line>{probe.name}</Line>
+        </h2>
+        <span className={`tag ${TONES[probe.state] ?? ''}`}>{probe.state}</span>
+        {probe.simulated && <span className="tag simulated">simulated</span>}
+        <span className="spacer" />
+        {host && (
+          <button className="text-button" onClick={() => showNode(host)}>
+            Show on the map
+          </button>
+        )}
+      </header>
+      <p className="quiet">
+        <Text>
+          {joined([
+            `${probe.role} probe ${probe.version}`,
+            `cluster ${probe.cluster}`,
+            `heard ${ago(probe.last_seen, appNow())}`,
+            capture && `capture: ${CAPTURE[capture]?.name ?? capture}`,
+            skew !== 0 && `clock ${count(Math.round(Math.abs(skew) / 1000))} s ${skew > 0 ? 'ahead' : 'behind'}`,
+            probe.lost_events > 0 && `${plural(probe.lost_events, 'event')} lost`,
+            probe.overflowed > 0 && `${plural(probe.overflowed, 'connection')} folded by a full table`,
+          ])}
+        </Text>
+      </p>
+      {probe.sources.map(({ name, state, detail, cause, remedy }) => (
+        <div key={name} className="source" data-source={name}>
+          <Line>{name}</Line>
+          <span className={`tag ${TONES[state] ?? ''}`}>{state}</span>
+          <Diagnosis cause={joined([detail, cause])} remedy={remedy} />
+        </div>
+      ))}
+    </section>
+  );
+}

@@ -1,0 +1,156 @@
+import { Radar, SearchX, Unplug, X } from 'lucide-react';
+import { useRef, useState } from 'react';
+
+import { toProblem } from '../api/client';
+import type { Graph } from '../api/graph';
+import { useLiveView, type Resource } from '../api/hooks';
+import type { Status, ViewList, ViewName } from '../api/types';
+import { Panel } from '../details/Panel';
+import { download, type Format } from '../export/download';
+import { clock, ofView } from '../format';
+import { MapView } from '../map/MapView';
+import type { Stage } from '../map/stage';
+import { IconButton } from '../parts/controls';
+import { Link } from '../parts/Link';
+import { Failure, Loading, Notice } from '../parts/Notice';
+import { Resources } from '../resources/Resources';
+import { Scope } from '../shell/Scope';
+import { StatusBar } from '../shell/StatusBar';
+import { Summary } from '../shell/Summary';
+import { Toolbar } from '../shell/Toolbar';
+import { NO_FILTERS, NO_FOCUS, NO_SELECTION, drillOut, focusOn, toView } from '../state/actions';
+import { navigate, useRoute } from '../state/location';
+import { shownView, viewQuery } from '../state/route';
+import { useShortcuts } from '../state/shortcuts';
+import { TableView } from '../table/TableView';
+
+interface Props {
+  title: string;
+  views: Resource<ViewList>;
+  status?: Status;
+}
+
+export function ViewPage({ title, views, status }: Props) {
+  const route = useRoute();
+  const view = shownView(route);
+  const live = useLiveView(view, viewQuery(route));
+  const { graph, refusal } = live;
+  const outage = view ? live.outage : views.problem;
+  const stage = useRef<Stage>(null);
+  const [exportError, setExportError] = useState<string>();
+
+  useShortcuts({
+    m: () => navigate({ mode: 'map' }),
+    t: () => navigate({ mode: 'table' }),
+    r: () => navigate({ mode: 'resources' }),
+    u: drillOut,
+    '!': () => navigate({ problems: !route.problems }),
+    ']': () => route.node && focusOn(route.node, 'dependencies'),
+    '[': () => route.node && focusOn(route.node, 'dependents'),
+    Escape: () => navigate(route.node || route.edge || route.path_from ? NO_SELECTION : NO_FOCUS),
+  });
+
+  const content = () => {
+    // While a query is being mended, the last good map stays.
+    const failure = graph ? !refusal?.span && refusal : (refusal ?? outage);
+    if (failure) {
+      return (
+        <Failure problem={failure}>
+          <Link className="button primary" to={{ ...NO_FILTERS, ...NO_SELECTION, group: '', unfold: [], fold: [] }}>
+            Show the whole view
+          </Link>
+        </Failure>
+      );
+    }
+    if (!view && views.data?.views.every(({ nodes }) => nodes === 0)) return <NoProbes />;
+    if (!view || !graph) return <Loading what={view ?? 'the map'} />;
+    if (graph.nodes.size === 0) return <Empty graph={graph} view={view} views={views.data} />;
+    if (route.mode === 'table') return <TableView graph={graph} view={view} />;
+    if (route.mode === 'resources') return <Resources graph={graph} />;
+    return <MapView graph={graph} graphKey={live.key} view={view} stageRef={stage} />;
+  };
+
+  const save = (format: Format) => {
+    if (!graph || !view) return;
+    download(format, graph, view, stage.current).catch((error: unknown) => setExportError(toProblem(error).detail));
+  };
+
+  return (
+    <>
+      <main className="view-page">
+        <h1 className="hidden-text">{title}</h1>
+        <Toolbar problem={refusal} onExport={graph && save} />
+        <div className={`workspace in-${route.mode}`}>
+          <div
+            className="content"
+            aria-busy={!live.current && !refusal && !outage}
+            data-outdated={!live.current || Boolean(outage)}
+          >
+            <Scope />
+            {content()}
+            {graph && outage && (
+              <div className="toast" role="alert">
+                <Unplug /> Cannot reach the app, so this is how things stood at {clock(graph.summary.at)}. Check that it
+                is running; this page keeps trying.
+              </div>
+            )}
+            {exportError && (
+              <div className="toast" role="alert">
+                The export failed: {exportError} Narrow the view, or choose another format.
+                <IconButton icon={X} label="Dismiss" onClick={() => setExportError(undefined)} />
+              </div>
+            )}
+          </div>
+          {view && (route.node || route.edge) && <Panel graph={graph} view={view} />}
+        </div>
+      </main>
+      <StatusBar status={status} connected={!outage} polling={live.transport === 'polling'}>
+        {graph && view && <Summary graph={graph} view={view} />}
+      </StatusBar>
+    </>
+  );
+}
+
+function NoProbes() {
+  const app = new URL('.', location.href).href.replace(/\/$/, '');
+  return (
+    <Notice icon={Radar} title="Nothing has been reported yet">
+      <p>Run a probe on each host, and the map appears here by itself.</p>
+      <pre>sudo heddle probe --app {app} --probe-token TOKEN</pre>
+      <p>Or look around a simulated cluster:</p>
+      <pre>heddle simulate --app {app} --probe-token TOKEN</pre>
+      <Link to={{ page: 'status' }}>Started one already? See whether it was refused</Link>
+    </Notice>
+  );
+}
+
+function Empty({ graph, view, views }: { graph: Graph; view: ViewName; views?: ViewList }) {
+  const { path_to, problems } = useRoute();
+  if (graph.summary.total > 0) {
+    const title = path_to ? 'No path joins these two' : problems ? 'No problems here' : 'Nothing matches';
+    return (
+      <Notice icon={SearchX} title={title}>
+        <p>The search and the filters hide {ofView(graph.summary.total, view)}.</p>
+        <Link className="button primary" to={NO_FILTERS}>
+          Clear the search and filters
+        </Link>
+      </Notice>
+    );
+  }
+  const others = views?.views.filter(({ name, nodes }) => nodes > 0 && name !== view) ?? [];
+  if (others.length === 0) return <NoProbes />;
+  return (
+    <Notice icon={Radar} title={`No ${view}`}>
+      <p>
+        No probe reports any. If there should be some, <Link to={{ page: 'status' }}>check the probes' sources</Link>.
+      </p>
+      <div className="chips">
+        {others.map(({ name, nodes }) => (
+          <Link key={name} className="button" to={toView(name)}>
+            {ofView(nodes, name)}
+          </Link>
+        ))}
+      </div>
+    </Notice>
+  );
+}

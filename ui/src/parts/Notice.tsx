@@ -1,0 +1,53 @@
+import { LoaderCircle, TriangleAlert, Unplug, type LucideIcon } from 'lucide-react';
+import type { ReactNode } from 'react';
+
+import { isPassing } from '../api/client';
+import type { Problem } from '../api/types';
+import { Text } from './Text';
+
+interface Props {
+  icon: LucideIcon;
+  title: string;
+  tone?: 'plain' | 'error' | 'busy';
+  children?: ReactNode;
+}
+
+/** Stands in for content that is not there, and says what to do next. */
+export function Notice({ icon: Icon, title, tone = 'plain', children }: Props) {
+  return (
+    <div className={`notice ${tone}`} role={tone === 'error' ? 'alert' : 'status'}>
+      <Icon className="notice-icon" />
+      <h2>{title}</h2>
+      {children}
+    </div>
+  );
+}
+
+export function Loading({ what }: { what: string }) {
+  return (
+    <Notice icon={LoaderCircle} title={`Loading ${what}`} tone="busy">
+      <p className="late">If this lasts, check that the app is running and not overloaded.</p>
+    </Notice>
+  );
+}
+
+export function Failure({ problem, children }: { problem: Problem; children?: ReactNode }) {
+  if (isPassing(problem)) {
+    return (
+      <Notice icon={Unplug} title="Cannot reach the app" tone="error">
+        <p>
+          Check that <code>heddle app</code> is running, and any proxy in front of it. This page keeps trying.
+        </p>
+        <pre>{problem.detail}</pre>
+      </Notice>
+    );
+  }
+  return (
+    <Notice icon={TriangleAlert} title={problem.title} tone="error">
+      <p>
+        <Text>{problem.detail}</Text>
+      </p>
+      {children}
+    </Notice>
+  );
+}

@@ -1,0 +1,137 @@
+import type { Graph } from '../api/graph';
+import { useResource } from '../api/hooks';
+import type { Node, View } from '../api/types';
+import { groupBy } from '../collections';
+import { METRICS, byText, caveats, count, joined, percent, plural, visible, type Metric } from '../format';
+import { colourOf, glyphOf } from '../map/glyphs';
+import { Choice, Segments } from '../parts/controls';
+import { Failure, Loading } from '../parts/Notice';
+import { Paged } from '../parts/Paged';
+import { NodeName } from '../parts/signs';
+import { Line } from '../parts/Text';
+import { selectNode } from '../state/actions';
+import { navigate, useRoute } from '../state/location';
+import { fillHost, type Tile } from './tiles';
+
+/** Tiles are laid out at about the size that they get, then placed in percent. */
+const AREA = { w: 400, h: 168 };
+
+export function Resources({ graph }: { graph: Graph }) {
+  const route = useRoute();
+  const metric = route.metric === 'none' ? 'memory' : route.metric;
+  const { data, problem } = useResource<View>('views/hosts', 5000);
+  if (!data) return problem ? <Failure problem={problem} /> : <Loading what="hosts" />;
+
+  const containers = groupBy(
+    [...graph.nodes.values()].filter(({ kind }) => kind === 'container'),
+    ({ host }) => host,
+  );
+  const hosts = data.nodes
+    .filter(({ id, kind }) => kind === 'host' && (graph.summary.filtered === 0 || containers.has(id)))
+    .sort((a, b) => byText(a.name, b.name));
+  return (
+    <>
+      <div className="sub-bar">
+        <Segments
+          name="Resource"
+          value={metric}
+          onChange={(next) => navigate({ metric: next })}
+          options={[
+            ['memory', 'Memory'],
+            ['cpu', 'CPU'],
+          ]}
+        />
+        <Choice
+          checked={route.fill === 'capacity'}
+          onChange={({ target }) => navigate({ fill: target.checked ? 'capacity' : 'used' })}
+        >
+          Show free capacity
+        </Choice>
+        <span className="quiet">Each tile is a container, as large as what it uses and coloured by namespace.</span>
+        {graph.omitted > 0 && (
+          <span className="warning-text">{count(graph.omitted)} containers have no tile; search to reach them.</span>
+        )}
+      </div>
+      <div className="resources" tabIndex={0} role="region" aria-label="Hosts">
+        <Paged items={hosts} size={24}>
+          {(shown) =>
+            shown.map((host) => (
+              <HostCard key={host.id} host={host} containers={containers.get(host.id) ?? []} metric={metric} />
+            ))
+          }
+        </Paged>
+      </div>
+    </>
+  );
+}
+
+function HostCard({ host, containers, metric }: { host: Node; containers: Node[]; metric: Metric }) {
+  const route = useRoute();
+  const { format } = METRICS[metric];
+  const { tiles, used, capacity, share } = fillHost(host, containers, metric, AREA, route.fill === 'capacity');
+  const place = ({ x, y, w, h }: Tile) => ({
+    left: `${(x / AREA.w) * 100}%`,
+    top: `${(y / AREA.h) * 100}%`,
+    width: `${(w / AREA.w) * 100}%`,
+    height: `${(h / AREA.h) * 100}%`,
+  });
+  const caption = (tile: Tile, name: string) =>
+    tile.w > 40 &&
+    tile.h > 18 && (
+      <>
+        <Line>{name}</Line>
+        {tile.h > 34 && <small>{format(tile.value)}</small>}
+      </>
+    );
+  return (
+    <article className="host" data-node-id={host.id}>
+      <header>
+        <button className="row-button" onClick={() => selectNode(host.id)}>
+          <NodeName node={host} />
+        </button>
+        <strong>{capacity ? percent((used / capacity) * 100) : ''}</strong>
+      </header>
+      <p className="quiet">
+        {joined([
+          used > 0 ? format(used) + (capacity ? ` of ${format(capacity)}` : '') : 'usage unknown',
+          plural(containers.length, 'container'),
+          ...caveats(host),
+        ])}
+      </p>
+      <div className="tiles" style={{ height: AREA.h }}>
+        {tiles.map((tile) => {
+          const { node } = tile;
+          if (!node) {
+            return (
+              <div
+                key="rest"
+                className="tile rest"
+                style={place(tile)}
+                title={`The rest of the host: ${format(tile.value)}`}
+              >
+                {caption(tile, 'rest of host')}
+              </div>
+            );
+          }
+          const label = visible(joined([node.name.slice(0, 200), node.namespace?.slice(0, 200), format(tile.value)]));
+          return (
+            <button
+              key={node.id}
+              className="tile"
+              style={{ ...place(tile), color: `var(--${colourOf(glyphOf(node))})` }}
+              title={label}
+              aria-label={label}
+              aria-pressed={route.node === node.id}
+              onClick={() => selectNode(node.id)}
+            >
+              {caption(tile, node.name)}
+            </button>
+          );
+        })}
+        {capacity !== undefined && used > 0 && share < 0.75 && (
+          <span className="free quiet">{format(capacity - used)} free</span>
+        )}
+      </div>
+    </article>
+  );
+}

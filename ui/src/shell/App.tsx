@@ -1,0 +1,99 @@
+import { Component, useEffect, useState, type ReactNode } from 'react';
+
+import { useResource } from '../api/hooks';
+import { useSession, type SessionState } from '../api/session';
+import type { FindingList, Status, ViewList } from '../api/types';
+import { capitalised } from '../format';
+import { FindingsPage } from '../pages/FindingsPage';
+import { LoginPage } from '../pages/LoginPage';
+import { StatusPage } from '../pages/StatusPage';
+import { ViewPage } from '../pages/ViewPage';
+import { Failure, Loading } from '../parts/Notice';
+import { toView } from '../state/actions';
+import { navigate, useRoute } from '../state/location';
+import { VIEWS } from '../state/route';
+import { useShortcuts } from '../state/shortcuts';
+import { toggleTheme } from '../state/theme';
+import { Help } from './Help';
+import { StatusBar } from './StatusBar';
+import { TopBar } from './TopBar';
+
+export function App() {
+  const login = useSession();
+  if (!login.session) {
+    return (
+      <main className="lone">{login.problem ? <Failure problem={login.problem} /> : <Loading what="Heddle" />}</main>
+    );
+  }
+  if (!login.session.role) return <LoginPage login={login} />;
+  return (
+    <CrashGuard>
+      <Workspace login={login} />
+    </CrashGuard>
+  );
+}
+
+function Workspace({ login }: { login: SessionState }) {
+  const route = useRoute();
+  const [helping, setHelping] = useState(false);
+  const views = useResource<ViewList>('views', route.view ? 5000 : 1000);
+  const status = useResource<Status>('status', 5000);
+  const findings = useResource<FindingList>('findings', 5000);
+
+  const firstView = (['pods', 'containers', 'processes', 'hosts'] as const).find((name) =>
+    views.data?.views.some((view) => view.name === name && view.nodes > 0),
+  );
+  useEffect(() => {
+    if (!route.view && firstView) navigate({ view: firstView, camera: route.camera }, 'replace');
+  }, [route.view, route.camera, firstView]);
+
+  const title = capitalised(route.page === 'view' ? route.view || 'map' : route.page);
+  useEffect(() => {
+    document.title = `${title} · Heddle`;
+  }, [title]);
+
+  useShortcuts({
+    ...Object.fromEntries(VIEWS.map((view, index) => [index + 1, () => navigate(toView(view))])),
+    i: () => navigate({ page: 'findings' }),
+    s: () => navigate({ page: 'status' }),
+    p: () => navigate({ paused: !route.paused }, 'replace'),
+    d: toggleTheme,
+    '?': () => setHelping(true),
+  });
+
+  return (
+    <div className="app">
+      <TopBar views={views.data} findings={findings.data} login={login} onHelp={() => setHelping(true)} />
+      {route.page === 'view' ? (
+        <ViewPage title={title} views={views} status={status.data} />
+      ) : (
+        <>
+          {route.page === 'findings' ? <FindingsPage findings={findings} /> : <StatusPage status={status} />}
+          <StatusBar status={status.data} connected={!status.problem} />
+        </>
+      )}
+      {helping && <Help onClose={() => setHelping(false)} />}
+    </div>
+  );
+}
+
+class CrashGuard extends Component<{ children: ReactNode }, { error?: Error }> {
+  override state: { error?: Error } = {};
+
+  static getDerivedStateFromError(error: Error) {
+    return { error };
+  }
+
+  override render() {
+    if (!this.state.error) return this.props.children;
+    return (
+      <main className="lone">
+        <Failure problem={{ status: 500, title: 'This page has failed', detail: this.state.error.message }}>
+          <a className="button primary" href="./">
+            Start again
+          </a>
+        </Failure>
+      </main>
+    );
+  }
+}

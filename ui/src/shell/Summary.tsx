@@ -1,0 +1,45 @@
+import type { Graph } from '../api/graph';
+import type { ViewName } from '../api/types';
+import { sum } from '../collections';
+import { count, joined, ofView, plural } from '../format';
+import { Line } from '../parts/Text';
+import { NO_FILTERS } from '../state/actions';
+import { navigate } from '../state/location';
+
+/** What a view holds, and all that it leaves out. */
+export function describe({ summary, edges, omitted }: Graph, view: ViewName): string {
+  const failing = sum(edges.values(), ({ state }) => Number(state !== 'ok'));
+  return joined([
+    ofView(summary.total, view),
+    summary.filtered > 0 && `${count(summary.filtered)} filtered out`,
+    summary.folded > 0 && `${count(summary.folded)} folded by ${summary.grouped_by?.slice(0, 60) ?? 'group'}`,
+    omitted > 0 && `${count(omitted)} over the limit and not shown`,
+    plural(edges.size, 'edge') + (failing > 0 ? `, ${count(failing)} with failures` : ''),
+  ]);
+}
+
+export function Summary({ graph, view }: { graph: Graph; view: ViewName }) {
+  const { filtered, folded, groups } = graph.summary;
+  return (
+    <>
+      <span className="line" data-testid="summary">
+        <Line>{describe(graph, view)}</Line>
+      </span>
+      {filtered > 0 && (
+        <button className="text-button" onClick={() => navigate(NO_FILTERS)}>
+          Clear filters
+        </button>
+      )}
+      {folded > 0 && (
+        <button className="text-button" onClick={() => navigate({ unfold: ['all'], fold: [] })}>
+          Unfold all
+        </button>
+      )}
+      {groups.length > 0 && (
+        <button className="text-button" onClick={() => navigate({ unfold: [], fold: [] })}>
+          Fold all
+        </button>
+      )}
+    </>
+  );
+}

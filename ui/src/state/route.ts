@@ -1,0 +1,109 @@
+// The whole state of the screen, and its spelling as a query string.
+
+import type { ViewName } from '../api/types';
+
+export const VIEWS = [
+  'processes',
+  'containers',
+  'images',
+  'pods',
+  'workloads',
+  'services',
+  'namespaces',
+  'hosts',
+] as const satisfies ViewName[];
+
+interface Field<T> {
+  read: (text: string | null) => T;
+  write: (value: T) => string;
+}
+
+const text: Field<string> = { read: (value) => value ?? '', write: (value) => value };
+const flag: Field<boolean> = { read: (value) => value === 'true', write: (value) => (value ? 'true' : '') };
+const list: Field<string[]> = {
+  read: (value) => value?.split(',').filter(Boolean) ?? [],
+  write: (value) => value.join(','),
+};
+
+/** The first choice is the default, and is left out of the URL. */
+function choice<const T extends string>(fallback: T, ...others: T[]): Field<T> {
+  return {
+    read: (value) => others.find((other) => other === value) ?? fallback,
+    write: (value) => (value === fallback ? '' : value),
+  };
+}
+
+const FIELDS = {
+  page: choice('view', 'findings', 'status'),
+  view: choice('', ...VIEWS),
+  mode: choice('map', 'table', 'resources'),
+  q: text,
+  namespace: list,
+  hide: list,
+  problems: flag,
+  /** Empty means `auto`. */
+  group: text,
+  unfold: list,
+  fold: list,
+  within: text,
+  focus: text,
+  direction: choice('neighbours', 'dependencies', 'dependents'),
+  path_to: text,
+  /** The start of a path whose end is yet to be picked. */
+  path_from: text,
+  node: text,
+  edge: text,
+  metric: choice('none', 'cpu', 'memory'),
+  rows: choice('nodes', 'edges'),
+  /** A column, after a minus sign if descending. */
+  sort: text,
+  fill: choice('capacity', 'used'),
+  severity: choice('all', 'error', 'warning', 'info'),
+  paused: flag,
+  theme: choice('', 'light', 'dark'),
+  /** The centre and scale of a map that the user has moved. */
+  camera: text,
+};
+
+export type Route = { [Name in keyof typeof FIELDS]: ReturnType<(typeof FIELDS)[Name]['read']> };
+
+const fields = Object.entries(FIELDS) as [keyof Route, Field<unknown>][];
+
+export function parseRoute(search: string): Route {
+  const params = new URLSearchParams(search);
+  return Object.fromEntries(fields.map(([name, field]) => [name, field.read(params.get(name))])) as Route;
+}
+
+export const DEFAULTS = parseRoute('');
+
+export function formatRoute(route: Partial<Route>): string {
+  const pairs = fields.map(([name, field]) => [name, field.write(route[name] ?? DEFAULTS[name])]);
+  const query = new URLSearchParams(pairs.filter(([, value]) => value)).toString();
+  return query.replaceAll('%2C', ',').replaceAll('%3A', ':');
+}
+
+/** The view that the app is asked for. Resource mode always shows containers. */
+export function shownView(route: Route): ViewName | undefined {
+  return route.mode === 'resources' ? 'containers' : route.view || undefined;
+}
+
+/** The part of a route that the app evaluates. */
+export function viewQuery(route: Route): string {
+  const { q, namespace, hide, problems, within, focus, direction, path_to, unfold, fold } = route;
+  // A table is readable at any length, so it is grouped only on request.
+  const group = route.mode === 'resources' ? 'none' : route.group || (route.mode === 'map' ? 'auto' : 'none');
+  return formatRoute({
+    q: q.trim() && q,
+    namespace,
+    hide,
+    problems,
+    within,
+    group,
+    ...(focus && { focus, direction, path_to }),
+    ...(group !== 'none' && { unfold, fold }),
+  });
+}
+
+export function toggled(items: readonly string[], item: string): string[] {
+  return items.includes(item) ? items.filter((other) => other !== item) : [...items, item].sort();
+}

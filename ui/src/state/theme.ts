@@ -1,0 +1,52 @@
+import { useSyncExternalStore } from 'react';
+
+import { currentRoute, navigate, onRouteChange } from './location';
+
+export type Theme = 'light' | 'dark';
+
+const KEY = 'heddle-theme';
+const systemDark = matchMedia('(prefers-color-scheme: dark)');
+
+/** Browsers set to block site data throw on any use of storage. */
+function withStorage<T>(act: (storage: Storage) => T): T | undefined {
+  try {
+    return act(localStorage);
+  } catch {
+    return undefined;
+  }
+}
+
+let remembered = withStorage((storage) => storage.getItem(KEY));
+
+function currentTheme(): Theme {
+  const chosen = currentRoute().theme || remembered;
+  if (chosen === 'light' || chosen === 'dark') return chosen;
+  return systemDark.matches ? 'dark' : 'light';
+}
+
+function onThemeChange(listener: () => void): () => void {
+  const stop = onRouteChange(listener);
+  systemDark.addEventListener('change', listener);
+  return () => {
+    stop();
+    systemDark.removeEventListener('change', listener);
+  };
+}
+
+/** Call before rendering: the map reads its colours from the page's styles. */
+export function followTheme(): void {
+  const apply = () => (document.documentElement.dataset.theme = currentTheme());
+  apply();
+  onThemeChange(apply);
+}
+
+export function useTheme(): Theme {
+  return useSyncExternalStore(onThemeChange, currentTheme);
+}
+
+export function toggleTheme(): void {
+  const theme = currentTheme() === 'dark' ? 'light' : 'dark';
+  remembered = theme;
+  withStorage((storage) => storage.setItem(KEY, theme));
+  navigate({ theme }, 'replace');
+}

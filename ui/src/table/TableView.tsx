@@ -1,0 +1,72 @@
+import { useMemo } from 'react';
+
+import type { Graph } from '../api/graph';
+import type { ViewName } from '../api/types';
+import { capitalised, count } from '../format';
+import { Segments } from '../parts/controls';
+import { Line } from '../parts/Text';
+import { openNode, selectEdge, selectNode, toggleGroup } from '../state/actions';
+import { navigate, useRoute } from '../state/location';
+import { edgeColumns, nodeColumns } from './columns';
+import { Grid } from './Grid';
+
+export function TableView({ graph, view }: { graph: Graph; view: ViewName }) {
+  const { rows } = useRoute();
+  return (
+    <>
+      <div className="sub-bar">
+        <Segments
+          name="Rows"
+          value={rows}
+          onChange={(next) => navigate({ rows: next, sort: '' })}
+          options={[
+            ['nodes', `Nodes ${count(graph.nodes.size)}`],
+            ['edges', `Edges ${count(graph.edges.size)}`],
+          ]}
+        />
+        {graph.omitted > 0 && (
+          <span className="warning-text">
+            {count(graph.omitted)} more are neither listed nor sorted; search to reach them.
+          </span>
+        )}
+        {graph.summary.groups.slice(0, 6).map(({ id, name }) => (
+          <button key={id} className="chip" onClick={() => toggleGroup(id)}>
+            Fold <Line>{name}</Line>
+          </button>
+        ))}
+      </div>
+      {rows === 'nodes' ? <NodeGrid graph={graph} view={view} /> : <EdgeGrid graph={graph} />}
+    </>
+  );
+}
+
+function NodeGrid({ graph, view }: { graph: Graph; view: ViewName }) {
+  const rows = useMemo(() => [...graph.nodes.values()], [graph]);
+  const columns = useMemo(() => nodeColumns(graph, rows), [graph, rows]);
+  return (
+    <Grid
+      name={capitalised(view)}
+      rows={rows}
+      columns={columns}
+      selected={useRoute().node}
+      attributes={({ id, kind }) => ({ 'data-node-id': id, 'data-kind': kind })}
+      onSelect={({ id }) => selectNode(id)}
+      onOpen={openNode}
+    />
+  );
+}
+
+function EdgeGrid({ graph }: { graph: Graph }) {
+  const rows = useMemo(() => [...graph.edges.values()], [graph]);
+  const columns = useMemo(() => edgeColumns(graph, rows), [graph, rows]);
+  return (
+    <Grid
+      name="Edges"
+      rows={rows}
+      columns={columns}
+      selected={useRoute().edge}
+      attributes={({ id }) => ({ 'data-edge-id': id })}
+      onSelect={({ id }) => selectEdge(id)}
+    />
+  );
+}

@@ -1,0 +1,127 @@
+import { failures, peersByNode, traffic, type Graph } from '../api/graph';
+import type { Edge, Node } from '../api/types';
+import { METRICS, bytes, caveats, count, joined, plural, portOf, stateOf } from '../format';
+import { NodeName, SeveritySign, StateTag } from '../parts/signs';
+import { Line } from '../parts/Text';
+import type { Column } from './sort';
+
+const SEVERITIES = ['info', 'warning', 'error'];
+const text = (least: number, share = 1) => `minmax(${least}px, ${share}fr)`;
+
+/** Columns that are blank in every row are left out. */
+function filled<Row>(columns: Column<Row>[], rows: Row[]): Column<Row>[] {
+  return columns.filter(({ value }, index) => index === 0 || rows.some((row) => value(row) !== undefined));
+}
+
+function PeerNames({ peers }: { peers: Node[] }) {
+  if (peers.length === 0) return null;
+  return (
+    <>
+      <span className="counter">{count(peers.length)}</span>
+      <Line>
+        {peers
+          .slice(0, 12)
+          .map(({ name }) => name.slice(0, 80))
+          .join(', ')}
+      </Line>
+    </>
+  );
+}
+
+export function nodeColumns(graph: Graph, rows: Node[]): Column<Node>[] {
+  const peers = peersByNode(graph);
+  const groups = new Map(graph.summary.groups.map(({ id, name }) => [id, name]));
+  const mixed = rows.some(({ kind }) => kind !== rows[0]?.kind);
+  const notes = (node: Node) => joined([!!node.problems && plural(node.problems, 'problem'), ...caveats(node)]);
+  const columns: Column<Node>[] = [
+    {
+      id: 'name',
+      title: 'Name',
+      width: text(200, 2.2),
+      value: (node) => node.name,
+      cell: (node) => <NodeName node={node} />,
+    },
+    { id: 'kind', title: 'Kind', width: '92px', value: (node) => node.subkind ?? (mixed ? node.kind : undefined) },
+    { id: 'group', title: 'Group', width: text(90), value: (node) => groups.get(node.group ?? '') },
+    { id: 'namespace', title: 'Namespace', width: text(100), value: (node) => node.namespace },
+    { id: 'host', title: 'Host', width: text(90), value: (node) => node.host_name },
+    {
+      id: 'state',
+      title: 'State',
+      width: text(110),
+      value: (node) => stateOf(node) || undefined,
+      cell: (node) => node.state && <StateTag node={node} />,
+    },
+    {
+      id: 'findings',
+      title: 'Finding',
+      width: '72px',
+      numeric: true,
+      value: (node) => node.severity && SEVERITIES.indexOf(node.severity),
+      cell: (node) => node.severity && <SeveritySign severity={node.severity} />,
+    },
+    { id: 'pid', title: 'PID', width: '76px', numeric: true, value: (node) => node.pid, cell: (node) => node.pid },
+    { id: 'members', title: 'Members', width: '84px', numeric: true, value: (node) => node.members },
+    { id: 'restarts', title: 'Restarts', width: '78px', numeric: true, value: (node) => node.restarts || undefined },
+    ...(['cpu', 'memory'] as const).map((id) => ({
+      id,
+      title: METRICS[id].label,
+      width: '80px',
+      numeric: true,
+      value: (node: Node) => node.metrics[id],
+      cell: ({ metrics }: Node) => metrics[id] !== undefined && METRICS[id].format(metrics[id]),
+    })),
+    ...(['callers', 'callees'] as const).map((id) => ({
+      id,
+      title: id === 'callers' ? 'Called by' : 'Calls',
+      width: text(100, 1.2),
+      value: (node: Node) => peers.get(node.id)?.[id].size || undefined,
+      cell: (node: Node) => <PeerNames peers={[...(peers.get(node.id)?.[id] ?? [])]} />,
+    })),
+    { id: 'notes', title: 'Notes', width: text(84, 0.7), value: (node) => notes(node) || undefined },
+  ];
+  return filled(columns, rows);
+}
+
+const TONES = { ok: 'ok', degraded: 'pending', failing: 'failing' };
+
+export function edgeColumns({ nodes }: Graph, rows: Edge[]): Column<Edge>[] {
+  const columns: Column<Edge>[] = [
+    ...(['source', 'target'] as const).map((id) => ({
+      id,
+      title: id === 'source' ? 'From' : 'To',
+      width: text(180, 2),
+      value: (edge: Edge) => nodes.get(edge[id])?.name,
+      cell: (edge: Edge) => {
+        const node = nodes.get(edge[id]);
+        return node && <NodeName node={node} />;
+      },
+    })),
+    { id: 'port', title: 'Port', width: '100px', value: portOf },
+    { id: 'via', title: 'Through', width: text(110), value: (edge) => edge.via },
+    {
+      id: 'state',
+      title: 'State',
+      width: '96px',
+      value: (edge) => edge.state,
+      cell: ({ state }) => <span className={`tag ${TONES[state]}`}>{state}</span>,
+    },
+    {
+      id: 'evidence',
+      title: 'Evidence',
+      width: '110px',
+      value: (edge) => joined([edge.evidence, edge.stale && 'stale']),
+    },
+    { id: 'connections', title: 'Connections', width: '108px', numeric: true, value: (edge) => edge.connections },
+    { id: 'failed', title: 'Failed', width: '76px', numeric: true, value: failures },
+    {
+      id: 'bytes',
+      title: 'Bytes / min',
+      width: '104px',
+      numeric: true,
+      value: traffic,
+      cell: (edge) => bytes(traffic(edge)),
+    },
+  ];
+  return filled(columns, rows);
+}

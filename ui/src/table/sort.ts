@@ -1,0 +1,28 @@
+import type { ReactNode } from 'react';
+
+import { byText } from '../format';
+
+export interface Column<Row> {
+  id: string;
+  title: string;
+  /** A CSS grid track. */
+  width: string;
+  numeric?: boolean;
+  /** What it sorts by, and shows unless it has `cell`. */
+  value: (row: Row) => string | number | undefined;
+  cell?: (row: Row) => ReactNode;
+}
+
+/** `sort` is a column's ID, after a minus sign for descending. Blanks come last either way. */
+export function sorted<Row extends { id: string }>(rows: Row[], columns: Column<Row>[], sort: string): Row[] {
+  const column = columns.find(({ id }) => id === sort.replace(/^-/, ''));
+  const sign = sort.startsWith('-') ? -1 : 1;
+  const compare = (a?: string | number, b?: string | number) => {
+    if (a === undefined || b === undefined) return Number(a === undefined) - Number(b === undefined);
+    return sign * (typeof a === 'number' && typeof b === 'number' ? a - b : byText(String(a), String(b)));
+  };
+  return rows
+    .map((row) => ({ row, value: column?.value(row) }))
+    .sort((a, b) => compare(a.value, b.value) || (a.row.id < b.row.id ? -1 : 1))
+    .map(({ row }) => row);
+}
