@@ -1,17 +1,36 @@
 //! What the probe reads from the kernel: the host, its processes and their connections.
 
+mod addresses;
 mod clock;
+mod collector;
+mod connections;
+mod descriptors;
+mod ebpf;
 mod host;
+mod ledger;
+mod listeners;
 mod machine;
+mod memory;
+mod names;
+mod namespaces;
+mod nat;
+mod netlink;
 mod processes;
+mod shown;
+mod slices;
+mod socket;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
-use std::time::Duration;
 
+use anyhow::bail;
 use heddle_model::Outbox;
+use heddle_model::report::{Source, SourceState};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-pub use machine::machine;
+use crate::collector::Collector;
+use crate::ebpf::Tracer;
+pub use crate::machine::machine;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Settings {
@@ -46,20 +65,42 @@ impl Drop for Running {
 }
 
 /// Starts reporting to `outbox`. Fails only if eBPF is required and cannot load.
-pub fn start(outbox: &Outbox, _settings: Settings, mask: Mask) -> anyhow::Result<Running> {
+pub fn start(outbox: &Outbox, settings: Settings, mask: Mask) -> anyhow::Result<Running> {
+    let (tracer, source) = load_tracer(settings.ebpf)?;
+    // Each network namespace takes five sockets.
+    raise_limit(Resource::Nofile);
     let section = outbox.section();
     let (stop, stopped) = mpsc::channel();
     let thread = std::thread::Builder::new().name("kernel".into()).spawn(move || {
-        let (mut host, mut processes) = (host::HostReader::default(), processes::Processes::new(mask));
-        loop {
-            host.report(&section);
-            processes.scan(clock::Clock::read());
-            processes.publish(&mut section.edit());
-            section.ready();
-            if stopped.recv_timeout(Duration::from_secs(2)) != Err(RecvTimeoutError::Timeout) {
-                break;
-            }
-        }
+        let mut collector = Collector::new(section, mask, tracer, source);
+        while stopped.recv_timeout(collector.step()) == Err(RecvTimeoutError::Timeout) {}
     })?;
     Ok(Running { stop, thread: Some(thread) })
+}
+
+fn load_tracer(wanted: Ebpf) -> anyhow::Result<(Option<Tracer>, Source)> {
+    const REMEDY: &str = "Run the probe as root, or with CAP_BPF and CAP_PERFMON, on Linux 5.8 or later with BTF.";
+    if wanted == Ebpf::Off {
+        let detail = "turned off, so short connections have no process, bytes or names";
+        return Ok((None, Source { state: SourceState::Unused.into(), ..Source::ok("ebpf", detail) }));
+    }
+    match Tracer::load() {
+        Ok(tracer) => {
+            let source = tracer.source();
+            Ok((Some(tracer), source))
+        }
+        Err(error) => {
+            let cause = format!("cannot load eBPF: {}", ebpf::brief(&error));
+            if wanted == Ebpf::On {
+                bail!("{cause}. {REMEDY}");
+            }
+            Ok((None, Source::degraded("ebpf", cause, REMEDY)))
+        }
+    }
+}
+
+fn raise_limit(resource: Resource) {
+    let maximum = getrlimit(resource).maximum;
+    // If it stays low, whatever runs out says so.
+    let _ = setrlimit(resource, Rlimit { current: maximum, maximum });
 }

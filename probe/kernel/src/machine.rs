@@ -20,8 +20,12 @@ pub fn machine() -> Machine {
         uplink_mac: uplink_mac(Path::new("/sys/class/net"), uplink.as_deref()),
         boot_id: line("/proc/sys/kernel/random/boot_id"),
         pid_namespace: fs::metadata("/proc/self/ns/pid").map_or(0, |file| file.ino()),
-        booted_ms: Stat::read(1).map_or(0, |init| Clock::read().wall_ms_of_ticks(init.start_ticks)),
+        booted_ms: booted_ms(),
     }
+}
+
+pub fn booted_ms() -> i64 {
+    Stat::read(1).map_or(0, |init| Clock::read().wall_ms_of_ticks(init.start_ticks))
 }
 
 fn line(path: impl AsRef<Path>) -> String {

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use heddle_model::Key;
 use heddle_model::cgroup::Placement;
 use heddle_model::outbox::Editor;
@@ -18,6 +18,8 @@ const MAX_PROCESSES: usize = 32_768;
 const MAX_COMMAND_BYTES: usize = 4096;
 /// A runtime moves a new process between cgroups and namespaces, so it is read in full at every scan.
 const YOUNG_MS: i64 = 6_000;
+/// A process that does not reach this age is not reported, and its traffic goes to its program.
+const SHOWN_AFTER_MS: i64 = 200;
 /// An older process is read in full at one scan in this many.
 const REREAD_EVERY: u32 = 16;
 
@@ -27,6 +29,12 @@ pub struct Processes {
     /// Changes that the report does not have yet.
     changed: Vec<u32>,
     exited: Vec<ProcessKey>,
+    /// Processes that are too young to show.
+    newborn: HashSet<u32>,
+    /// Processes that this step has found to be gone.
+    absent: HashSet<ProcessKey>,
+    /// The newest PID at the last look for new processes.
+    last_pid: String,
     scans: u32,
     source: Source,
 }
@@ -39,24 +47,70 @@ pub struct Live {
     measured_ms: i64,
     usage: Usage,
     seen_in_scan: u32,
+    read_ms: i64,
+    shown: bool,
 }
 
 impl Processes {
     pub fn new(mask: Mask) -> Self {
         let source = Source::ok("processes", "/proc");
-        Self { mask, live: HashMap::default(), changed: Vec::new(), exited: Vec::new(), scans: 0, source }
+        let (live, changed, exited, newborn, absent, last_pid) = Default::default();
+        Self { mask, live, changed, exited, newborn, absent, last_pid, scans: 0, source }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Live> {
+        self.live.values()
+    }
+
+    /// Whether the report has this process, or gets it with the next edit.
+    pub fn is_shown(&self, key: ProcessKey) -> bool {
+        self.live.get(&key.pid).is_some_and(|live| live.shown && live.record.key == key)
+    }
+
+    /// The process, unless it is known to have exited.
+    pub fn confirm(&mut self, key: ProcessKey, clock: Clock) -> Option<&Process> {
+        let is_known = |it: &Self| it.live.get(&key.pid).is_some_and(|live| live.record.key == key);
+        if !is_known(self) && self.absent.insert(key) {
+            self.refresh(key.pid, clock);
+        }
+        self.live.get(&key.pid).map(|live| &live.record).filter(|process| process.key == key)
+    }
+
+    /// Reads the processes that are new or young, and says whether there were any.
+    pub fn scan_new(&mut self, clock: Clock) -> bool {
+        let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+        let last_pid = load.split_whitespace().next_back().unwrap_or_default().to_owned();
+        let is_young = |live: &Live| clock.now_ms - live.record.started_ms < YOUNG_MS;
+        let mut wanted: Vec<_> = self.iter().filter(|live| is_young(live)).map(|live| live.record.key.pid).collect();
+        if std::mem::replace(&mut self.last_pid, last_pid) != self.last_pid {
+            wanted.extend(pids().into_iter().flatten().filter(|pid| !self.live.contains_key(pid)));
+        }
+        wanted.into_iter().filter(|pid| self.refresh(*pid, clock).is_some()).count() > 0
+    }
+
+    /// Looks again at the processes too young to show, and gives all that have exited since the last edit.
+    pub fn settle(&mut self, clock: Clock) -> HashSet<ProcessKey> {
+        self.absent = HashSet::default();
+        for pid in std::mem::take(&mut self.newborn) {
+            if self.live.get(&pid).is_some_and(|live| live.read_ms == clock.now_ms && !live.shown) {
+                self.newborn.insert(pid);
+            } else {
+                self.refresh(pid, clock);
+            }
+        }
+        self.exited.iter().copied().collect()
     }
 
     pub fn scan(&mut self, clock: Clock) {
         self.scans = self.scans.wrapping_add(1);
-        let listing = match fs::read_dir("/proc") {
+        let listing = match pids() {
             Ok(listing) => listing,
             Err(error) => {
                 self.source = Source::degraded("processes", format!("cannot list /proc: {error}"), "Mount /proc.");
                 return;
             }
         };
-        for pid in listing.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
+        for pid in listing {
             self.refresh(pid, clock);
         }
         let gone = self.live.extract_if(|_, process| process.seen_in_scan != self.scans);
@@ -73,7 +127,7 @@ impl Processes {
     }
 
     /// Reads one process now. Gives nothing for one that has exited or is a kernel thread.
-    pub fn refresh(&mut self, pid: u32, clock: Clock) -> Option<&Live> {
+    fn refresh(&mut self, pid: u32, clock: Clock) -> Option<&Live> {
         let stat = Stat::read(pid).filter(|stat| stat.runs_a_program);
         let same = |known: &Live| stat.as_ref().is_some_and(|stat| stat.start_ticks == known.record.key.start_ticks);
         if self.live.get(&pid).is_some_and(|known| !same(known)) {
@@ -87,9 +141,10 @@ impl Processes {
             let key = ProcessKey { pid, start_ticks: stat.start_ticks };
             let record = Process { key, started_ms: clock.wall_ms_of_ticks(key.start_ticks), ..Process::default() };
             let (cpu_ticks, measured_ms) = (stat.cpu_ticks, clock.now_ms);
-            Live { record, network: None, cpu_ticks, measured_ms, usage: Usage::default(), seen_in_scan: 0 }
+            let usage = Usage::default();
+            Live { record, network: None, cpu_ticks, measured_ms, usage, seen_in_scan: 0, read_ms: 0, shown: false }
         });
-        process.seen_in_scan = self.scans;
+        (process.seen_in_scan, process.read_ms) = (self.scans, clock.now_ms);
         let mut changed = process.measure(&stat, clock.now_ms);
         if (&process.record.name, process.record.parent_pid) != (&stat.name, stat.parent_pid)
             || clock.now_ms - process.record.started_ms < YOUNG_MS
@@ -97,7 +152,9 @@ impl Processes {
         {
             changed |= process.describe(stat, self.mask);
         }
-        if changed {
+        if !process.shown && clock.now_ms.abs_diff(process.record.started_ms) < SHOWN_AFTER_MS as u64 {
+            self.newborn.insert(pid);
+        } else if !std::mem::replace(&mut process.shown, true) || changed {
             self.changed.push(pid);
         }
         Some(process)
@@ -106,7 +163,7 @@ impl Processes {
     pub fn publish(&mut self, editor: &mut Editor) {
         editor.put(self.source.clone());
         self.exited.drain(..).for_each(|key| editor.remove(&Key::Process(key)));
-        for process in self.changed.drain(..).filter_map(|pid| self.live.get(&pid)) {
+        for process in self.changed.drain(..).filter_map(|pid| self.live.get(&pid)).filter(|live| live.shown) {
             let key = editor.put(process.record.clone());
             editor.usage(&key, process.usage);
         }
@@ -147,6 +204,10 @@ impl Live {
 fn coarse(figure: u64) -> u64 {
     let dropped = (u64::BITS - figure.leading_zeros()).saturating_sub(6);
     figure >> dropped << dropped
+}
+
+fn pids() -> std::io::Result<impl Iterator<Item = u32>> {
+    Ok(fs::read_dir("/proc")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
 }
 
 pub fn network_of(pid: u32) -> Option<u32> {

@@ -1,0 +1,227 @@
+//! Joins what the kernel shows into the report. One thread owns all of it.
+//!
+//! Every step reads events and reports what is new; every [`SWEEP`] also reads processes and socket
+//! tables, and reports figures. Connections come from eBPF (`traced`), from socket tables (`polled`)
+//! and from conntrack (`tracked`).
+
+mod polled;
+mod status;
+mod traced;
+mod tracked;
+
+use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
+use heddle_model::Section;
+use heddle_model::cgroup::Placement;
+use heddle_model::report::{Capture, Direction, Flow, Method, Owner, Source};
+
+use self::tracked::Pending;
+use crate::clock::Clock;
+use crate::connections::{Connections, Life, idle_ms};
+use crate::ebpf::Tracer;
+use crate::host::HostReader;
+use crate::ledger::Account;
+use crate::listeners::{Listeners, MAX_LISTENERS};
+use crate::names::Names;
+use crate::namespaces::Namespaces;
+use crate::processes::Processes;
+use crate::socket::{NamespaceId, SocketId, Tuple};
+use crate::{Mask, slices};
+
+const STEP: Duration = Duration::from_millis(100);
+/// The pause after a step with many events, which keeps the kernel's buffers from filling.
+const BUSY_STEP: Duration = Duration::from_millis(25);
+const BUSY_EVENTS: usize = 2000;
+const SWEEP: Duration = Duration::from_secs(2);
+/// No connect stays unanswered this long.
+const MAX_CONNECTING_MS: i64 = 10 * 60_000;
+
+pub struct Collector {
+    section: Section,
+    clock: Clock,
+    started_ms: i64,
+    next_sweep: Instant,
+    sweeps: u32,
+    host: HostReader,
+    processes: Processes,
+    namespaces: Namespaces,
+    listeners: Listeners,
+    connections: Connections,
+    names: Names,
+    tracer: Option<Tracer>,
+    tracer_source: Source,
+    /// Where each cgroup that eBPF has named is, and when it last did.
+    cgroups: HashMap<u64, (Placement, i64)>,
+    pending: Pending,
+    /// Sockets that closed during this step, after its tables were read.
+    just_closed: HashSet<SocketId>,
+    /// Whether this step has looked for new namespaces.
+    discovered: bool,
+    /// Events lost outside eBPF, and connections whose NAT was lost with them.
+    lost: u64,
+    capture: Capture,
+    socket_fault: Option<String>,
+}
+
+impl Collector {
+    pub fn new(section: Section, mask: Mask, tracer: Option<Tracer>, tracer_source: Source) -> Self {
+        let clock = Clock::read();
+        Self {
+            section,
+            clock,
+            started_ms: clock.now_ms,
+            next_sweep: Instant::now(),
+            sweeps: 0,
+            host: HostReader::default(),
+            processes: Processes::new(mask),
+            namespaces: Namespaces::new(clock.now_ms),
+            listeners: Listeners::new(),
+            connections: Connections::default(),
+            names: Names::default(),
+            pending: Pending::new(tracer.as_ref()),
+            tracer,
+            tracer_source,
+            cgroups: HashMap::default(),
+            just_closed: HashSet::default(),
+            discovered: false,
+            lost: 0,
+            capture: Capture::default(),
+            socket_fault: None,
+        }
+    }
+
+    /// Does one step, and says how long to pause before the next.
+    pub fn step(&mut self) -> Duration {
+        self.clock = Clock::read();
+        let sweeping = Instant::now() >= self.next_sweep;
+        self.discovered = sweeping;
+        let mut tables = Vec::new();
+        if sweeping {
+            self.next_sweep = Instant::now() + SWEEP;
+            self.host.report(&self.section);
+            self.processes.scan(self.clock);
+            self.namespaces.adopt(&self.processes, self.clock.now_ms);
+            tables = self.read_tables();
+        }
+
+        // Conntrack is read last, so that it has announced the NAT of all that was read before.
+        let messages = self.tracer.as_mut().map(Tracer::drain).unwrap_or_default();
+        let verdicts = self.judge_pending();
+        let busy = messages.len() + self.read_conntrack() > BUSY_EVENTS;
+        messages.into_iter().for_each(|message| self.on_message(message));
+        verdicts.into_iter().for_each(|verdict| self.on_verdict(verdict));
+        if sweeping {
+            let read = tables.iter().map(|table| table.namespace).collect();
+            tables.into_iter().for_each(|table| self.on_table(table));
+            self.resynchronise();
+            self.expire(&read);
+            self.sweeps += 1;
+        }
+        self.just_closed = HashSet::default();
+        self.publish(sweeping);
+        if busy { BUSY_STEP } else { STEP }
+    }
+
+    /// Looks for namespaces that are newer than the last sweep, once in a step.
+    fn discover(&mut self) {
+        if !std::mem::replace(&mut self.discovered, true) && self.processes.scan_new(self.clock) {
+            self.namespaces.adopt(&self.processes, self.clock.now_ms);
+        }
+    }
+
+    fn outbound(&mut self, socket: SocketId, sent: Tuple, owner: Owner, pid: u32, method: Method) -> Option<Account> {
+        let network = self.namespaces.all.get(&socket.namespace)?.holder.network;
+        self.connections.ledger.account(Flow {
+            network,
+            protocol: sent.protocol.into(),
+            direction: Direction::Outbound.into(),
+            name: self.names.of(network, &owner, pid, socket.tuple.to.ip).to_owned(),
+            owner,
+            client: socket.tuple.from.ip,
+            client_translated: sent.from.ip,
+            dialled: socket.tuple.to,
+            server: sent.to,
+            method: method.into(),
+        })
+    }
+
+    /// An accepted connection belongs to its listener, however many children the server forks.
+    fn inbound(&mut self, socket: SocketId, method: Method) -> Option<Account> {
+        let now_ms = self.clock.now_ms;
+        if self.listeners.owner(socket).is_none() {
+            self.discover();
+            let namespace = self.namespaces.all.get_mut(&socket.namespace)?;
+            if self.pending.may_survey(socket, now_ms)
+                && let Some(Ok(bound)) = namespace.inside.as_mut().map(|it| it.sockets.bound(MAX_LISTENERS))
+            {
+                self.listeners.survey(namespace, &bound, socket.tuple.from.port, &self.processes, now_ms);
+            }
+        }
+        let namespace = self.namespaces.all.get(&socket.namespace)?;
+        let Tuple { protocol, from: server, to: client } = socket.tuple;
+        self.connections.ledger.account(Flow {
+            network: namespace.holder.network,
+            protocol: protocol.into(),
+            direction: Direction::Inbound.into(),
+            owner: self.listeners.owner(socket).cloned().unwrap_or_else(|| namespace.owner()),
+            client: client.ip,
+            client_translated: client.ip,
+            dialled: server,
+            server,
+            name: String::new(),
+            method: method.into(),
+        })
+    }
+
+    /// Drops what has ended. The socket tables of the namespaces in `read` have just been taken in.
+    fn expire(&mut self, read: &HashSet<NamespaceId>) {
+        let (clock, now_ms) = (self.clock, self.clock.now_ms);
+        let (namespaces, tracer) = (&mut self.namespaces, &self.tracer);
+        namespaces.expire(now_ms);
+        self.listeners
+            .expire(now_ms, |id, seen_ms| !namespaces.all.contains_key(&id) || read.contains(&id) && seen_ms < now_ms);
+        self.connections.expire(slices::window_start(now_ms), |socket, connection, ledger| {
+            match &mut connection.life {
+                Life::Connecting => now_ms - connection.since_ms < MAX_CONNECTING_MS,
+                Life::Socket { seen_ms, missed } => {
+                    // A table that changes while it is read can skip a socket. One that outlives its
+                    // namespace's last process may still have its closing to report.
+                    let absent = read.contains(&socket.namespace) || !namespaces.all.contains_key(&socket.namespace);
+                    *missed += u8::from(absent && *seen_ms < now_ms);
+                    *missed < 2
+                }
+                Life::Datagrams { began_ns, last_ms, busy } => {
+                    let current = tracer.as_ref().filter(|_| *busy).and_then(|tracer| tracer.exchange(socket));
+                    let current = current.filter(|event| event.began_ns == *began_ns);
+                    *last_ms = current.as_ref().map_or(*last_ms, |event| clock.wall_ms(event.at_ns));
+                    let last_ms = *last_ms;
+                    current.inspect(|event| connection.measure(ledger, last_ms, event.totals));
+                    now_ms - last_ms <= idle_ms(socket) + 1000
+                }
+                Life::Tracked { .. } => tracked::is_alive(namespaces, socket, connection, ledger, now_ms),
+            }
+        });
+        self.names.expire(now_ms);
+        self.cgroups.retain(|_, (_, named_ms)| now_ms - *named_ms < traced::CGROUP_LIFE_MS);
+    }
+
+    fn publish(&mut self, sweeping: bool) {
+        let exited = self.processes.settle(self.clock);
+        if !exited.is_empty() {
+            self.listeners.fold(&exited);
+            self.connections.ledger.fold(&exited);
+        }
+        let status = if sweeping { self.status() } else { Vec::new() };
+        let mut editor = self.section.edit();
+        status.into_iter().for_each(|record| drop(editor.put(record)));
+        self.processes.publish(&mut editor);
+        self.namespaces.addresses.publish(&mut editor);
+        self.listeners.publish(&mut editor, &self.processes);
+        self.connections.ledger.publish(&mut editor, |key| self.processes.is_shown(key));
+        drop(editor);
+        if sweeping {
+            self.section.ready();
+        }
+    }
+}

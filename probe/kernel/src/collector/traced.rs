@@ -1,0 +1,182 @@
+//! Connections from eBPF events.
+
+use heddle_model::report::{FailedLookup, Method, Owner};
+
+use super::Collector;
+use crate::connections::{Connection, Life};
+use crate::ebpf::event::{Event, Exchange, Kind, Message, Task};
+use crate::names::Answer;
+use crate::nat::Attempt;
+use crate::slices::Outcome;
+
+/// The kernel names a cgroup in use once a minute, and a connect may take over two more to fail.
+pub const CGROUP_LIFE_MS: i64 = 240_000;
+const MAX_CGROUPS: usize = 8192;
+/// In the probe's first moments, the first packet seen of an exchange may well be a reply.
+const WARM_UP_MS: i64 = 2_000;
+/// A UDP exchange shows as open once it has lasted this long.
+const LASTING_MS: i64 = 1_000;
+
+impl Collector {
+    pub(super) fn on_message(&mut self, message: Message) {
+        match message {
+            Message::Cgroup(id, placement) if self.cgroups.len() < MAX_CGROUPS => {
+                self.cgroups.insert(id, (placement, self.clock.now_ms));
+            }
+            Message::Cgroup(..) => self.connections.ledger.overflowed += 1,
+            Message::Event(event) => _ = self.on_event(&event),
+        }
+    }
+
+    fn on_event(&mut self, event: &Event) -> Option<()> {
+        let (socket, at_ms) = (event.socket, self.clock.wall_ms(event.at_ns));
+        match &event.kind {
+            Kind::Answer(answer) => self.on_answer(event, answer)?,
+            _ if !socket.tuple.is_drawn() => {}
+            Kind::Connecting => {
+                let connection = self.dialled(event)?;
+                self.connections.insert(socket, connection);
+            }
+            Kind::Connected | Kind::Accepted => {
+                // A socket table can show it a moment before its event can be read.
+                let polled = |known: &Connection| matches!(known.life, Life::Socket { .. }) && known.since_ms > at_ms;
+                if !self.connections.table.get(&socket).is_some_and(polled) {
+                    let mut connection = if event.task.is_some() { self.dialled(event) } else { self.accepted(event) }?;
+                    connection.life = Life::Socket { seen_ms: at_ms, missed: 0 };
+                    connection.count(&mut self.connections.ledger, at_ms, Outcome::Opened);
+                    connection.hold(&mut self.connections.ledger);
+                    self.connections.insert(socket, connection);
+                }
+            }
+            Kind::Refused | Kind::Unanswered => {
+                let outcome = if matches!(event.kind, Kind::Refused) { Outcome::Refused } else { Outcome::TimedOut };
+                self.dialled(event)?.count(&mut self.connections.ledger, at_ms, outcome);
+            }
+            Kind::Closed => self.on_closed(event)?,
+            Kind::Listening { inode } => {
+                let (network, owner) = self.place(event)?;
+                self.listeners.start(socket.listener(), network, *inode, owner, at_ms);
+            }
+            Kind::Unlistened { inode } => {
+                self.just_closed.insert(socket.listener());
+                self.listeners.stop(socket.listener(), *inode, at_ms);
+            }
+            Kind::Datagrams(exchange) => self.on_datagrams(event, *exchange)?,
+        }
+        Some(())
+    }
+
+    fn on_closed(&mut self, event: &Event) -> Option<()> {
+        self.just_closed.insert(event.socket);
+        let mut connection = match self.connections.table.get(&event.socket) {
+            Some(known) if known.life != Life::Connecting => self.connections.table.remove(&event.socket)?,
+            _ => {
+                let mut connection = self.dialled(event)?;
+                connection.count(&mut self.connections.ledger, self.clock.wall_ms(event.began_ns), Outcome::Opened);
+                connection
+            }
+        };
+        connection.measure(&mut self.connections.ledger, self.clock.wall_ms(event.at_ns), event.totals);
+        connection.end(&mut self.connections.ledger);
+        Some(())
+    }
+
+    fn on_datagrams(&mut self, event: &Event, exchange: Exchange) -> Option<()> {
+        let (began_ms, at_ms) = (self.clock.wall_ms(event.began_ns), self.clock.wall_ms(event.at_ns));
+        let life = Life::Datagrams { began_ns: event.began_ns, last_ms: at_ms, busy: exchange.busy };
+        let same =
+            |known: &Connection| matches!(known.life, Life::Datagrams { began_ns, .. } if began_ns == event.began_ns);
+        if !self.connections.table.get(&event.socket).is_some_and(same) {
+            let unsure = !exchange.certain && began_ms - self.started_ms < WARM_UP_MS;
+            let inbound = if unsure { exchange.bound } else { exchange.inbound };
+            let mut connection = if inbound { self.accepted(event) } else { self.dialled(event) }?;
+            connection.count(&mut self.connections.ledger, began_ms, Outcome::Opened);
+            self.connections.insert(event.socket, connection);
+        }
+        let connection = self.connections.table.get_mut(&event.socket)?;
+        connection.life = life;
+        connection.measure(&mut self.connections.ledger, at_ms, event.totals);
+        if at_ms - began_ms >= LASTING_MS {
+            connection.hold(&mut self.connections.ledger);
+        }
+        Some(())
+    }
+
+    fn on_answer(&mut self, event: &Event, answer: &Answer) -> Option<()> {
+        let (network, owner) = self.place(event)?;
+        match &answer.result {
+            Ok(addresses) => self.names.learn(network, &owner, event.task?.key.pid, &answer.name, addresses),
+            Err(reason) => {
+                let ledger = &mut self.connections.ledger;
+                let account =
+                    ledger.account(FailedLookup { owner, name: answer.name.clone(), reason: (*reason).into() })?;
+                ledger.count(&account, self.clock.wall_ms(event.at_ns), Outcome::Refused);
+            }
+        }
+        Some(())
+    }
+
+    /// The client's side of a connection: as resolved while it was connecting, or anew.
+    fn dialled(&mut self, event: &Event) -> Option<Connection> {
+        let (socket, began_ms) = (event.socket, self.clock.wall_ms(event.began_ns));
+        // The two clocks' offset is read anew at each step, and may round another way.
+        let waiting = |known: &Connection| known.life == Life::Connecting && known.since_ms.abs_diff(began_ms) < 500;
+        if self.connections.table.get(&socket).is_some_and(waiting) {
+            return self.connections.table.remove(&socket);
+        }
+        let (_, owner) = self.place(event)?;
+        let attempt = Attempt { began_ms, refused: matches!(event.kind, Kind::Refused) };
+        let sent = self.namespaces.translate(socket, attempt);
+        self.lost += u64::from(sent.is_none());
+        let account = self.outbound(socket, sent?, owner, event.task?.key.pid, Method::Ebpf);
+        Some(Connection::new(account, false, began_ms, Life::Connecting))
+    }
+
+    /// The server's side of a connection, if its namespace is this host's.
+    fn accepted(&mut self, event: &Event) -> Option<Connection> {
+        let id = event.socket.namespace;
+        if !self.namespaces.all.contains_key(&id) {
+            self.discover();
+        }
+        let Some(namespace) = self.namespaces.all.get(&id) else {
+            self.tracer.as_mut()?.ignore(id, event.at_ns);
+            return None;
+        };
+        // The inode of a namespace that we do not hold may have passed to another host's.
+        if namespace.inside.is_none() && self.listeners.owner(event.socket).is_none() {
+            return None;
+        }
+        let at_ms = self.clock.wall_ms(event.at_ns);
+        if namespace.inside.is_none() {
+            self.namespaces.addresses.glimpse(&namespace.holder, event.socket.tuple.from.ip, at_ms - 1, at_ms);
+        }
+        Some(Connection::new(self.inbound(event.socket, Method::Ebpf), true, at_ms, Life::Connecting))
+    }
+
+    /// The network and the owner of a socket that one of this host's processes used.
+    fn place(&mut self, event: &Event) -> Option<(u64, Owner)> {
+        let (task, id) = (event.task?, event.socket.namespace);
+        let owner = self.owner(task)?;
+        if !self.namespaces.all.contains_key(&id) {
+            self.discover();
+        }
+        self.namespaces.glimpse(id, &owner.placement, self.clock.now_ms)?;
+        let namespace = self.namespaces.all.get(&id)?;
+        if namespace.inside.is_none() {
+            let (from_ms, at_ms) = (self.clock.wall_ms_of_ticks(task.key.start_ticks), self.clock.wall_ms(event.at_ns));
+            self.namespaces.addresses.glimpse(&namespace.holder, event.socket.tuple.from.ip, from_ms, at_ms);
+        }
+        Some((namespace.holder.network, owner))
+    }
+
+    fn owner(&mut self, task: Task) -> Option<Owner> {
+        let live = self.processes.confirm(task.key, self.clock);
+        let named = self.cgroups.get(&task.cgroup).map(|(placement, _)| placement);
+        // To leave it on the host would draw an edge that no process of the host made.
+        let Some(placement) = named.or(live.map(|process| &process.placement)) else {
+            self.lost += 1;
+            return None;
+        };
+        Some(Owner { process: live.map(|_| task.key), program: task.name(), placement: placement.clone() })
+    }
+}

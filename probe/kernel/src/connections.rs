@@ -1,0 +1,134 @@
+//! The connections that are open now. Each is here once, whichever methods have seen it, so that it is
+//! counted once.
+
+use foldhash::HashMap;
+
+use crate::ledger::{Account, Ledger};
+use crate::slices::Outcome;
+use crate::socket::{NamespaceId, SocketId, Totals};
+
+pub const MAX_CONNECTIONS: usize = 57_000;
+
+#[derive(Default)]
+pub struct Connections {
+    pub table: HashMap<SocketId, Connection>,
+    pub ledger: Ledger,
+}
+
+pub struct Connection {
+    /// Absent if the ledger had no room.
+    account: Option<Account>,
+    inbound: bool,
+    pub since_ms: i64,
+    /// Whether a slice in the window counts it.
+    pub counted: bool,
+    /// Whether it shows as open.
+    held: bool,
+    totals: Totals,
+    pub life: Life,
+}
+
+/// How we learn that a connection has ended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Life {
+    /// Its SYN is unanswered so far. An event will tell.
+    Connecting,
+    /// By an event, or by its absence from the socket table.
+    Socket { seen_ms: i64, missed: u8 },
+    /// By silence. A `busy` exchange's figures must be fetched.
+    Datagrams { began_ns: u64, last_ms: i64, busy: bool },
+    /// By asking the conntrack of `namespace`.
+    Tracked { namespace: NamespaceId, ask_ms: i64 },
+}
+
+/// How long a UDP socket and its peer may be silent and still be one exchange. `bpf/capture.c` agrees.
+pub fn idle_ms(socket: SocketId) -> i64 {
+    if socket.tuple.from.port == 53 || socket.tuple.to.port == 53 { 5_000 } else { 30_000 }
+}
+
+impl Connection {
+    pub fn new(account: Option<Account>, inbound: bool, since_ms: i64, life: Life) -> Self {
+        Self { account, inbound, since_ms, counted: false, held: false, totals: Totals::default(), life }
+    }
+
+    /// For a connection older than the probe, whose earlier bytes belong to no known time.
+    pub fn starting_from(self, totals: Totals) -> Self {
+        Self { totals, ..self }
+    }
+
+    pub fn count(&mut self, ledger: &mut Ledger, at_ms: i64, outcome: Outcome) {
+        (self.since_ms, self.counted) = (at_ms, true);
+        self.account.iter().for_each(|account| ledger.count(account, at_ms, outcome));
+    }
+
+    pub fn hold(&mut self, ledger: &mut Ledger) {
+        if !std::mem::replace(&mut self.held, true) {
+            self.account.iter().for_each(|account| ledger.hold(account, self.since_ms, self.counted));
+        }
+    }
+
+    pub fn measure(&mut self, ledger: &mut Ledger, at_ms: i64, now: Totals) {
+        let known = &mut self.totals;
+        let (sent, received) = (now.sent.saturating_sub(known.sent), now.received.saturating_sub(known.received));
+        let retransmits = now.retransmits.saturating_sub(known.retransmits);
+        if (sent, received, retransmits, now.rtt_us) == (0, 0, 0, known.rtt_us) {
+            return;
+        }
+        known.sent += sent;
+        known.received += received;
+        known.retransmits += retransmits;
+        known.rtt_us = now.rtt_us;
+        let (sent, received) = if self.inbound { (received, sent) } else { (sent, received) };
+        let more = Totals { sent, received, retransmits, rtt_us: now.rtt_us };
+        self.account.iter().for_each(|account| ledger.transfer(account, at_ms, more));
+    }
+
+    /// Ends it and takes back its count, since better evidence is about to replace it.
+    pub fn retract(self, ledger: &mut Ledger) {
+        if let Some(account) = &self.account {
+            ledger.uncount(account, if self.counted { self.since_ms } else { i64::MIN });
+        }
+        self.end(ledger);
+    }
+
+    pub fn end(&self, ledger: &mut Ledger) {
+        self.account.iter().filter(|_| self.held).for_each(|account| ledger.release(account, self.counted));
+    }
+}
+
+impl Connections {
+    pub fn is_full(&self) -> bool {
+        self.table.len() >= MAX_CONNECTIONS
+    }
+
+    /// Follows a connection, in place of any earlier one between the same ports.
+    pub fn insert(&mut self, socket: SocketId, connection: Connection) {
+        let ended = if self.is_full() && !self.table.contains_key(&socket) {
+            self.ledger.overflowed += 1;
+            Some(connection)
+        } else {
+            self.table.insert(socket, connection)
+        };
+        ended.inspect(|ended| ended.end(&mut self.ledger));
+    }
+
+    /// Ends the connections that are not `alive`, and moves the window.
+    pub fn expire(
+        &mut self,
+        window_start_ms: i64,
+        mut alive: impl FnMut(SocketId, &mut Connection, &mut Ledger) -> bool,
+    ) {
+        self.table.retain(|socket, connection| {
+            if !alive(*socket, connection, &mut self.ledger) {
+                connection.end(&mut self.ledger);
+                return false;
+            }
+            if connection.since_ms < window_start_ms && std::mem::take(&mut connection.counted) && connection.held {
+                connection.account.iter().for_each(|account| self.ledger.age(account));
+            }
+            true
+        });
+        self.table.shrink_to(2 * self.table.len());
+        self.ledger.expire(window_start_ms);
+    }
+}

@@ -1,0 +1,136 @@
+//! Loads the programs of `bpf/capture.c`. They are attached through links that only this process
+//! holds, so they end with it however it ends.
+
+pub mod event;
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result, ensure};
+use aya::maps::{Array, HashMap, MapData, RingBuf};
+use aya::programs::{BtfTracePoint, CgroupAttachMode, CgroupSkb, CgroupSkbAttachType};
+use aya::util::KernelVersion;
+use aya::{Btf, EbpfLoader};
+use heddle_model::report::Source;
+
+use self::event::{Event, Message};
+use crate::socket::{NamespaceId, SocketId};
+
+/// More than the ring buffer holds, so one reading empties it unless it fills as fast.
+const MAX_BATCH: usize = 32_768;
+const FOREIGN_FOR_NS: u64 = 5_000_000_000;
+
+pub struct Tracer {
+    _programs: aya::Ebpf,
+    events: RingBuf<MapData>,
+    lost: Array<MapData, u64>,
+    exchanges: HashMap<MapData, [u8; 40], [u8; 152]>,
+    foreign: HashMap<MapData, NamespaceId, u64>,
+    /// Why UDP and DNS are not traced.
+    pub udp_fault: Option<String>,
+}
+
+impl Tracer {
+    pub fn load() -> Result<Self> {
+        let tracer = Self::attach();
+        crate::memory::release_freed();
+        tracer
+    }
+
+    fn attach() -> Result<Self> {
+        let version = KernelVersion::current().ok();
+        ensure!(version.is_none_or(|it| it >= KernelVersion::new(5, 8, 0)), "the kernel is older than Linux 5.8");
+        let btf = Btf::from_sys_fs().context("cannot read the kernel's BTF")?;
+        let pid_namespace = fs::metadata("/proc/self/ns/pid").context("cannot read /proc/self/ns/pid")?.ino() as u32;
+        // Before Linux 5.11, maps count against this limit.
+        crate::raise_limit(rustix::process::Resource::Memlock);
+        let mut programs = EbpfLoader::new()
+            .btf(Some(&btf))
+            .override_global("pid_namespace", &pid_namespace, true)
+            .load(aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/capture.o")))?;
+
+        for (name, tracepoint) in [("on_state", "inet_sock_set_state"), ("on_retransmit", "tcp_retransmit_skb")] {
+            let program: &mut BtfTracePoint = programs.program_mut(name).context(name)?.try_into()?;
+            program.load(tracepoint, &btf).with_context(|| format!("cannot load the program for {tracepoint}"))?;
+            program.attach().with_context(|| format!("cannot attach to {tracepoint}"))?;
+        }
+        let udp_fault = attach_udp(&mut programs).err().map(|error| brief(&error));
+        let mut map = |name| programs.take_map(name).context(name);
+        Ok(Self {
+            events: map("events")?.try_into()?,
+            lost: map("lost")?.try_into()?,
+            exchanges: map("exchanges")?.try_into()?,
+            foreign: map("foreign")?.try_into()?,
+            _programs: programs,
+            udp_fault,
+        })
+    }
+
+    pub fn source(&self) -> Source {
+        match &self.udp_fault {
+            None => Source::ok("ebpf", "TCP by tracepoints; UDP and DNS by cgroup"),
+            Some(fault) => Source::degraded(
+                "ebpf",
+                format!("TCP is traced, but UDP has no bytes, processes or names: {fault}"),
+                "Mount cgroup v2 at /sys/fs/cgroup or /sys/fs/cgroup/unified, and give the probe CAP_NET_ADMIN.",
+            ),
+        }
+    }
+
+    pub fn drain(&mut self) -> Vec<Message> {
+        let next = || self.events.next().map(|record| event::parse(&record));
+        std::iter::from_fn(next).take(MAX_BATCH).flatten().collect()
+    }
+
+    /// Events that found the ring buffer full, since the start.
+    pub fn lost(&self) -> u64 {
+        self.lost.get(&0, 0).unwrap_or(0)
+    }
+
+    /// A UDP exchange as it stands now.
+    pub fn exchange(&self, socket: SocketId) -> Option<Event> {
+        match event::parse(&self.exchanges.get(&event::socket_key(socket), 0).ok()?)? {
+            Message::Event(event) => Some(event),
+            Message::Cgroup(..) => None,
+        }
+    }
+
+    /// Spares us, for a while, the events of another host on this kernel.
+    pub fn ignore(&mut self, namespace: NamespaceId, at_ns: u64) {
+        // If it fails, the events are dropped here instead.
+        let _ = self.foreign.insert(namespace, at_ns + FOREIGN_FOR_NS, 0);
+    }
+}
+
+/// Both directions or neither: one alone would mistake replies for requests.
+fn attach_udp(programs: &mut aya::Ebpf) -> Result<()> {
+    const CGROUP2: u64 = 0x6367_7270;
+    let roots = ["/proc/1/root", ""].into_iter();
+    let cgroup = roots
+        .flat_map(|root| ["", "/unified"].map(|leaf| File::open(format!("{root}/sys/fs/cgroup{leaf}"))))
+        .flatten()
+        .find(|dir| rustix::fs::fstatfs(dir).is_ok_and(|it| it.f_type as u64 == CGROUP2))
+        .context("no cgroup v2 hierarchy is mounted")?;
+    let hooks = [("on_ingress", CgroupSkbAttachType::Ingress), ("on_egress", CgroupSkbAttachType::Egress)];
+    let attached = hooks.iter().try_for_each(|&(name, hook)| {
+        let program: &mut CgroupSkb = programs.program_mut(name).context(name)?.try_into()?;
+        program.load()?;
+        // A link takes no flags, and never displaces another program.
+        program.attach(&cgroup, hook, CgroupAttachMode::Single)?;
+        Ok(())
+    });
+    if attached.is_err()
+        && let Some(Ok(ingress)) = programs.program_mut(hooks[0].0).map(<&mut CgroupSkb>::try_from)
+    {
+        // It fails only if it never loaded.
+        let _ = ingress.unload();
+    }
+    attached
+}
+
+/// An error on one line. The verifier's log, which may be megabytes, goes to the debug log.
+pub fn brief(error: &anyhow::Error) -> String {
+    tracing::debug!("eBPF: {error:#}");
+    let first_lines = error.chain().map(|cause| cause.to_string().lines().next().unwrap_or_default().to_owned());
+    first_lines.collect::<Vec<_>>().join(": ")
+}

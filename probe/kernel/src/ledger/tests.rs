@@ -1,0 +1,96 @@
+use std::net::IpAddr;
+
+use heddle_model::{Hello, Outbox, Section};
+
+use super::*;
+
+struct Bench {
+    ledger: Ledger,
+    outbox: Outbox,
+    section: Section,
+}
+
+impl Bench {
+    fn new() -> Self {
+        let outbox = Outbox::new(Hello::default(), || {});
+        Self { ledger: Ledger::default(), section: outbox.section(), outbox }
+    }
+
+    fn connect(&mut self, pid: u32, address: u32, port: u32, at_ms: i64) -> Account {
+        let server = Endpoint { ip: IpAddr::from(address.to_be_bytes()).into(), port };
+        let owner = Owner { process: Some(process_key(pid)), program: "client".into(), ..Owner::default() };
+        let account = self.ledger.account(Flow { owner, dialled: server, server, ..Flow::default() }).unwrap();
+        self.ledger.count(&account, at_ms, Outcome::Opened);
+        account
+    }
+
+    /// Each reported flow's process, port and connections.
+    fn report(&mut self, shown: bool) -> Vec<(Option<u32>, u32, u32)> {
+        self.ledger.publish(&mut self.section.edit(), |_| shown);
+        let entries = self.outbox.snapshot(0).into_iter().flat_map(|frame| frame.entries);
+        let row = |entry: heddle_model::wire::Entry| {
+            let (Some(Record::Flow(flow)), Some(update)) = (entry.record, entry.traffic) else { panic!("not a flow") };
+            let opened: u32 = update.traffic.slices.iter().map(|slice| slice.opened).sum();
+            (flow.owner.process.map(|key| key.pid), flow.server.port, opened + update.traffic.open_from_before)
+        };
+        entries.map(row).collect()
+    }
+}
+
+fn process_key(pid: u32) -> ProcessKey {
+    ProcessKey { pid, start_ticks: 1 }
+}
+
+#[test]
+fn traffic_waits_for_its_process_and_outlives_it_in_the_fold() {
+    let mut bench = Bench::new();
+    let held = bench.connect(7, 1, 80, 0);
+    bench.ledger.hold(&held, 0, true);
+    assert_eq!(bench.report(false), []);
+    assert_eq!(bench.report(true), [(Some(7), 80, 1)]);
+
+    bench.connect(8, 1, 80, 0);
+    bench.ledger.fold(&[7, 8].map(process_key).into_iter().collect());
+    assert_eq!(bench.report(false), [(None, 80, 2)]);
+
+    bench.ledger.age(&held);
+    bench.ledger.expire(5_000);
+    assert_eq!(bench.report(false), [(None, 80, 1)]);
+    bench.ledger.release(&held, false);
+    bench.ledger.expire(5_000);
+    assert_eq!(bench.report(false), []);
+}
+
+#[test]
+fn a_port_scan_folds_its_ports_and_leaves_room_for_others() {
+    let mut bench = Bench::new();
+    (1..=60_000).for_each(|port| drop(bench.connect(7, 1, port, 0)));
+    bench.connect(8, 1, 443, 0);
+    let report = bench.report(true);
+    assert_eq!(report.len(), MAX_PORTS as usize + 2);
+    assert_eq!(report[MAX_PORTS as usize..], [(None, 0, 60_000 - MAX_PORTS), (Some(8), 443, 1)]);
+    assert_eq!(bench.ledger.overflowed, u64::from(60_000 - MAX_PORTS));
+}
+
+#[test]
+fn a_sweep_of_addresses_is_capped_and_loses_no_connection() {
+    let mut bench = Bench::new();
+    (1..=20_000).for_each(|address| drop(bench.connect(7, address, 80, 0)));
+    let report = bench.report(true);
+    assert!(report.len() <= MAX_OUTBOUND[3]);
+    assert_eq!(report.iter().map(|(_, _, connections)| connections).sum::<u32>(), 20_000);
+}
+
+#[test]
+fn hours_of_churn_leave_only_the_window() {
+    let mut bench = Bench::new();
+    for second in 0..4 * 3600 {
+        let now_ms = i64::from(second) * 1000;
+        bench.connect(second, second, 80, now_ms);
+        bench.ledger.fold(&[process_key(second)].into_iter().collect());
+        bench.ledger.expire(slices::window_start(now_ms));
+        bench.ledger.publish(&mut bench.section.edit(), |_| true);
+        assert!(bench.ledger.accounts.len() <= 66 && bench.ledger.urgent.is_empty());
+    }
+    assert_eq!((bench.report(true).len(), bench.ledger.overflowed), (65, 0));
+}

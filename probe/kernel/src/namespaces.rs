@@ -1,0 +1,219 @@
+//! The network namespaces that this host's processes are in.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+
+use foldhash::HashMap;
+use heddle_model::cgroup::Placement;
+use heddle_model::report::{Owner, Process};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use crate::addresses::{Addresses, Holder};
+use crate::nat::{Attempt, Nat};
+use crate::netlink::addresses::Interfaces;
+use crate::netlink::conntrack::Entry;
+use crate::netlink::sockets::SocketTables;
+use crate::processes::{Processes, network_of};
+use crate::socket::{NamespaceId, SocketId, Tuple};
+
+const MAX_NAMESPACES: usize = 2048;
+
+pub struct Namespaces {
+    pub host: NamespaceId,
+    pub all: HashMap<NamespaceId, Namespace>,
+    pub addresses: Addresses,
+    next_network: u64,
+    /// Why a namespace that has processes cannot be read.
+    pub fault: Option<String>,
+    /// Why the host's conntrack cannot be read.
+    pub nat_fault: Option<io::Error>,
+}
+
+pub struct Namespace {
+    pub holder: Holder,
+    /// Absent if it could not be entered, or was gone before we heard of it.
+    pub inside: Option<Inside>,
+    /// When a process was last seen in it.
+    used_ms: i64,
+    /// When its addresses were last known to be current.
+    listed_ms: i64,
+    /// When its listeners were last read.
+    pub surveyed_ms: i64,
+}
+
+pub struct Inside {
+    pub sockets: SocketTables,
+    interfaces: Interfaces,
+    pub nat: Option<Nat>,
+}
+
+impl Namespace {
+    /// The owner of a socket of which nothing more is known.
+    pub fn owner(&self) -> Owner {
+        Owner { placement: self.holder.placement.clone(), ..Owner::default() }
+    }
+}
+
+impl Namespaces {
+    pub fn new(now_ms: i64) -> Self {
+        let pid = if network_of(1).is_some() { 1 } else { std::process::id() };
+        let host = network_of(pid).unwrap_or(0);
+        let (all, addresses) = Default::default();
+        let mut namespaces = Self { host, all, addresses, next_network: 0, fault: None, nat_fault: None };
+        let started_ms = crate::machine::booted_ms();
+        namespaces.open(host, &Process { started_ms, ..Process::default() }, pid, now_ms);
+        namespaces
+    }
+
+    /// Takes up the namespaces that are new among `processes`.
+    pub fn adopt(&mut self, processes: &Processes, now_ms: i64) {
+        let mut oldest: HashMap<NamespaceId, &Process> = HashMap::default();
+        // A host's process that visits a container's namespace does not hold it.
+        let rank =
+            |process: &Process| (process.placement.containers.is_empty(), process.key.start_ticks, process.key.pid);
+        for (id, process) in processes.iter().filter_map(|live| Some((live.network?, &live.record))) {
+            let best = oldest.entry(id).or_insert(process);
+            *best = std::cmp::min_by_key(*best, process, |it| rank(it));
+        }
+        for (id, process) in oldest {
+            match self.all.get_mut(&id) {
+                Some(known) if known.inside.is_some() || id == self.host => {
+                    known.used_ms = now_ms;
+                    let in_container = |placement: &Placement| !placement.containers.is_empty();
+                    if id != self.host && !in_container(&known.holder.placement) && in_container(&process.placement) {
+                        known.holder.placement = process.placement.clone();
+                        known.list_addresses(&mut self.addresses, now_ms);
+                    }
+                }
+                _ => self.open(id, process, process.key.pid, now_ms),
+            }
+        }
+    }
+
+    fn open(&mut self, id: NamespaceId, oldest: &Process, pid: u32, now_ms: i64) {
+        let inside = match enter(id, pid) {
+            Ok((inside, nat_fault)) => {
+                if id == self.host {
+                    self.nat_fault = nat_fault;
+                }
+                Some(inside)
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound && id != self.host => return,
+            Err(error) => {
+                self.fault = Some(format!("cannot enter the network namespace of process {pid}: {error}"));
+                None
+            }
+        };
+        if self.glimpse(id, &oldest.placement, now_ms).is_none() {
+            self.fault = Some(format!("the host has more than {MAX_NAMESPACES} network namespaces"));
+        } else if let Some(namespace) = self.all.get_mut(&id) {
+            (namespace.inside, namespace.listed_ms) = (inside, oldest.started_ms);
+            namespace.list_addresses(&mut self.addresses, now_ms);
+        }
+    }
+
+    /// The namespace that a process in `placement` has used, even if it cannot be entered.
+    pub fn glimpse(&mut self, id: NamespaceId, placement: &Placement, now_ms: i64) -> Option<&Namespace> {
+        // Our sockets keep a namespace's inode from being reused. Without them it may be another's by now.
+        let same =
+            |known: &Namespace| known.inside.is_some() || id == self.host || known.holder.placement == *placement;
+        if !self.all.get(&id).is_some_and(same) {
+            if self.all.len() >= MAX_NAMESPACES {
+                return None;
+            }
+            let holder = Holder { id, network: self.next_network, placement: placement.clone() };
+            self.all.insert(id, Namespace { holder, inside: None, used_ms: 0, listed_ms: 0, surveyed_ms: 0 });
+            self.next_network += 1;
+        }
+        let namespace = self.all.get_mut(&id)?;
+        if namespace.inside.is_none() {
+            namespace.used_ms = now_ms;
+        }
+        Some(namespace)
+    }
+
+    /// Lets go of the namespaces in which the scan at `now_ms` found no process.
+    pub fn expire(&mut self, now_ms: i64) {
+        for (_, gone) in self.all.extract_if(|id, namespace| *id != self.host && namespace.used_ms < now_ms) {
+            self.addresses.set(&gone.holder, &[], now_ms, now_ms);
+        }
+        self.all.values_mut().filter_map(|it| it.inside.as_mut()?.nat.as_mut()).for_each(Nat::forget_old);
+        self.addresses.expire(now_ms);
+    }
+
+    /// Reads changes of address, then visits new conntrack entries. Gives the number of those lost.
+    pub fn drain(&mut self, now_ms: i64, mut visit: impl FnMut(NamespaceId, Entry, &Addresses)) -> u64 {
+        let (mut sources, mut fds) = (Vec::new(), Vec::new());
+        for (id, inside) in self.all.iter().filter_map(|(id, it)| Some((*id, it.inside.as_ref()?))) {
+            let conntrack = inside.nat.as_ref().map(|nat| (true, &nat.conntrack.events));
+            for (is_conntrack, socket) in conntrack.into_iter().chain([(false, &inside.interfaces.changes)]) {
+                sources.push((is_conntrack, id));
+                fds.push(PollFd::new(socket, PollFlags::IN));
+            }
+        }
+        let polled = poll(&mut fds, Some(&Timespec::default())).is_ok();
+        let mut waiting = fds.iter().map(|fd| !polled || !fd.revents().is_empty());
+        sources.retain(|_| waiting.next() == Some(true));
+        sources.sort_unstable();
+
+        let mut lost = 0;
+        for (is_conntrack, id) in sources {
+            if is_conntrack {
+                let nat = self.all.get_mut(&id).and_then(|it| it.inside.as_mut()?.nat.as_mut());
+                lost += nat.map_or(0, |nat| nat.drain(|entry| visit(id, entry, &self.addresses)));
+            } else if let Some(namespace) = self.all.get_mut(&id) {
+                namespace.list_addresses(&mut self.addresses, now_ms);
+            }
+        }
+        self.all.values_mut().for_each(|namespace| namespace.listed_ms = now_ms);
+        lost
+    }
+
+    pub fn nat(&mut self, id: NamespaceId) -> Option<&mut Nat> {
+        self.all.get_mut(&id)?.inside.as_mut()?.nat.as_mut()
+    }
+
+    /// A client's tuple after the NAT of its own namespace and of the host's, if that can be known.
+    pub fn translate(&mut self, socket: SocketId, attempt: Attempt) -> Option<Tuple> {
+        let mut through = |id, tuple| self.nat(id).map_or(Some(tuple), |nat| nat.translate(tuple, attempt));
+        let tuple = through(socket.namespace, socket.tuple)?;
+        if socket.namespace == self.host || tuple.is_loopback() {
+            return Some(tuple);
+        }
+        self.nat(self.host).map_or(Some(tuple), |nat| nat.translate(tuple, attempt))
+    }
+
+    /// Whether conntrack has this socket as the one that answered.
+    pub fn answered(&mut self, socket: SocketId) -> bool {
+        let outer = (socket.namespace != self.host && !socket.tuple.is_loopback()).then_some(self.host);
+        let find = |id| self.nat(id)?.conntrack.find(socket.tuple).ok()?;
+        let entry = [Some(socket.namespace), outer].into_iter().flatten().find_map(find);
+        entry.is_some_and(|entry| entry.original != socket.tuple)
+    }
+}
+
+impl Namespace {
+    fn list_addresses(&mut self, addresses: &mut Addresses, now_ms: i64) {
+        if let Some(Ok(assigned)) = self.inside.as_mut().map(|inside| inside.interfaces.list()) {
+            addresses.set(&self.holder, &assigned, self.listed_ms, now_ms);
+        }
+    }
+}
+
+/// Opens sockets in a process's namespace, from a thread that then ends. Also gives why NAT is unreadable.
+fn enter(id: NamespaceId, pid: u32) -> io::Result<(Inside, Option<io::Error>)> {
+    let open = move || {
+        if fs::metadata("/proc/thread-self/ns/net")?.ino() != u64::from(id) {
+            let file = File::open(format!("/proc/{pid}/ns/net"))?;
+            if file.metadata()?.ino() != u64::from(id) {
+                return Err(io::ErrorKind::NotFound.into());
+            }
+            rustix::thread::move_into_link_name_space(file.as_fd(), None)?;
+        }
+        let (nat, fault) = Nat::open().map_or_else(|error| (None, Some(error)), |nat| (Some(nat), None));
+        Ok((Inside { sockets: SocketTables::open()?, interfaces: Interfaces::open()?, nat }, fault))
+    };
+    std::thread::Builder::new().spawn(open)?.join().map_err(|_| io::Error::other("the thread panicked"))?
+}

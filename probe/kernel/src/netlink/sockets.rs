@@ -1,0 +1,111 @@
+//! One network namespace's socket tables, by sock_diag(7).
+
+use std::io;
+
+use heddle_model::{Endpoint, Protocol};
+
+use super::{DUMP, Netlink, attribute};
+use crate::socket::{Totals, Tuple, field, ip};
+
+const BY_FAMILY: u16 = 20;
+const TCP_INFO: u16 = 2;
+const UNCONNECTED: u8 = 7;
+const LISTEN: u8 = 10;
+/// CLOSE_WAIT, LAST_ACK and CLOSING.
+const AFTER_FIN: [u8; 3] = [8, 9, 11];
+/// ESTABLISHED, FIN_WAIT1, FIN_WAIT2 and those above.
+const CONNECTED: u32 = 1 << 1 | 1 << 4 | 1 << 5 | 1 << 8 | 1 << 9 | 1 << 11;
+
+pub struct SocketTables(Netlink);
+
+pub struct Socket {
+    pub tuple: Tuple,
+    /// 0 if no process has it open.
+    pub inode: u32,
+    pub totals: Totals,
+}
+
+impl SocketTables {
+    pub fn open() -> io::Result<Self> {
+        Netlink::open(Some(rustix::net::netlink::SOCK_DIAG), 0).map(Self)
+    }
+
+    /// Listening TCP sockets and unconnected UDP sockets.
+    pub fn bound(&mut self, limit: usize) -> io::Result<Vec<Socket>> {
+        let mut sockets = self.list(Protocol::Tcp, 1 << LISTEN, limit)?;
+        // UDP's table is a kernel module of its own, which may be missing.
+        sockets.extend(self.list(Protocol::Udp, 1 << UNCONNECTED, limit).unwrap_or_default());
+        Ok(sockets)
+    }
+
+    pub fn connected(&mut self, limit: usize) -> io::Result<Vec<Socket>> {
+        self.list(Protocol::Tcp, CONNECTED, limit)
+    }
+
+    fn list(&mut self, protocol: Protocol, states: u32, limit: usize) -> io::Result<Vec<Socket>> {
+        let number = if protocol == Protocol::Tcp { libc::IPPROTO_TCP } else { libc::IPPROTO_UDP };
+        both_families(|family, sockets| {
+            let wanted = if states == CONNECTED { 1 << (TCP_INFO - 1) } else { 0 };
+            let request = [&[family as u8, number as u8, wanted, 0][..], &states.to_ne_bytes(), &[0; 48]].concat();
+            self.0.ask(BY_FAMILY, DUMP, &request, |reply| {
+                if sockets.len() < limit {
+                    sockets.extend(parse(protocol, reply));
+                }
+            })
+        })
+    }
+}
+
+/// A kernel may have IPv6 off or left out, so only a failure of IPv4 is one.
+fn both_families<T>(mut list: impl FnMut(i32, &mut Vec<T>) -> io::Result<()>) -> io::Result<Vec<T>> {
+    let mut found = Vec::new();
+    list(libc::AF_INET, &mut found)?;
+    if let Err(error) = list(libc::AF_INET6, &mut found) {
+        tracing::trace!("cannot list IPv6 sockets: {error}");
+    }
+    Ok(found)
+}
+
+/// Reads an `inet_diag_msg`, and the `tcp_info` of a connection.
+fn parse(protocol: Protocol, reply: &[u8]) -> Option<Socket> {
+    let [family, state] = field(reply, 0)?;
+    let width = if i32::from(family) == libc::AF_INET { 4 } else { 16 };
+    let end = |port: usize, address: usize| {
+        let port = u16::from_be_bytes(field(reply, port)?).into();
+        Some(Endpoint { ip: ip(reply.get(address..address + width)?)?, port })
+    };
+    let mut totals = Totals::default();
+    if state != LISTEN && state != UNCONNECTED {
+        // What is left of a closed socket has no figures, and is no connection.
+        let info = attribute(reply.get(72..)?, TCP_INFO)?;
+        let long = |offset| field(info, offset).map_or(0, u64::from_ne_bytes);
+        totals = Totals {
+            sent: long(200).saturating_sub(long(208)),
+            received: long(128).saturating_sub(AFTER_FIN.contains(&state).into()),
+            retransmits: u32::from_ne_bytes(field(info, 100)?),
+            rtt_us: u32::from_ne_bytes(field(info, 68)?),
+        };
+    }
+    let tuple = Tuple { protocol, from: end(4, 8)?, to: end(6, 24)? };
+    Some(Socket { tuple, inode: u32::from_ne_bytes(field(reply, 68)?), totals })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernel_without_ipv6_still_lists_ipv4() {
+        let lacking = |missing| {
+            both_families(|family, found| {
+                if family == missing {
+                    return Err(io::Error::from_raw_os_error(libc::EAFNOSUPPORT));
+                }
+                found.push(family);
+                Ok(())
+            })
+        };
+        assert_eq!(lacking(libc::AF_INET6).unwrap(), [libc::AF_INET]);
+        assert!(lacking(libc::AF_INET).is_err());
+    }
+}
