@@ -39,7 +39,7 @@ pub async fn run(config: Config, target: Target, shutdown: CancellationToken) ->
     if config.role != Role::Cluster {
         let uplink = Uplink::new(Hello { machine: Some(heddle_kernel::machine()), ..hello(&config) });
         let settings = heddle_kernel::Settings { ebpf: config.ebpf };
-        _kernel = Some(heddle_kernel::start(uplink.outbox(), settings, |arguments| mask::command(arguments, &[]))?);
+        _kernel = Some(heddle_kernel::start(uplink.outbox(), settings, mask::process)?);
         start_node(&config, uplink.outbox(), &mut sources);
         uplinks.push(uplink);
     }

@@ -47,8 +47,8 @@ pub enum Ebpf {
     Off,
 }
 
-/// Hides the secrets in a command line.
-pub type Mask = fn(Vec<String>) -> Vec<String>;
+/// Hides the secrets in the command line of the process with this PID.
+pub type Mask = fn(u32, Vec<String>) -> Vec<String>;
 
 /// Reads the kernel until it is dropped.
 pub struct Running {

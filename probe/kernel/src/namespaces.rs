@@ -15,7 +15,7 @@ use crate::nat::{Attempt, Nat};
 use crate::netlink::addresses::Interfaces;
 use crate::netlink::conntrack::Entry;
 use crate::netlink::sockets::SocketTables;
-use crate::processes::{Processes, network_of};
+use crate::processes::{Processes, is_in_pod, network_of};
 use crate::socket::{NamespaceId, SocketId, Tuple};
 
 const MAX_NAMESPACES: usize = 2048;
@@ -35,6 +35,9 @@ pub struct Namespace {
     pub holder: Holder,
     /// Absent if it could not be entered, or was gone before we heard of it.
     pub inside: Option<Inside>,
+    /// Containers that are no pod share it, so its holder need not own a socket in it.
+    shared: bool,
+    in_pod: bool,
     /// When a process was last seen in it.
     used_ms: i64,
     /// When its addresses were last known to be current.
@@ -52,7 +55,8 @@ pub struct Inside {
 impl Namespace {
     /// The owner of a socket of which nothing more is known.
     pub fn owner(&self) -> Owner {
-        Owner { placement: self.holder.placement.clone(), ..Owner::default() }
+        let placement = if self.shared { Placement::default() } else { self.holder.placement.clone() };
+        Owner { placement, ..Owner::default() }
     }
 }
 
@@ -84,10 +88,16 @@ impl Namespaces {
                     let in_container = |placement: &Placement| !placement.containers.is_empty();
                     if id != self.host && !in_container(&known.holder.placement) && in_container(&process.placement) {
                         known.holder.placement = process.placement.clone();
+                        known.in_pod = is_in_pod(process.key.pid);
                         known.list_addresses(&mut self.addresses, now_ms);
                     }
                 }
                 _ => self.open(id, process, process.key.pid, now_ms),
+            }
+        }
+        for live in processes.iter().filter(|live| !live.record.placement.containers.is_empty()) {
+            if let Some(namespace) = live.network.and_then(|id| self.all.get_mut(&id)).filter(|it| !it.in_pod) {
+                namespace.shared |= live.record.placement != namespace.holder.placement;
             }
         }
     }
@@ -109,7 +119,7 @@ impl Namespaces {
         if self.glimpse(id, &oldest.placement, now_ms).is_none() {
             self.fault = Some(format!("the host has more than {MAX_NAMESPACES} network namespaces"));
         } else if let Some(namespace) = self.all.get_mut(&id) {
-            (namespace.inside, namespace.listed_ms) = (inside, oldest.started_ms);
+            (namespace.inside, namespace.listed_ms, namespace.in_pod) = (inside, oldest.started_ms, is_in_pod(pid));
             namespace.list_addresses(&mut self.addresses, now_ms);
         }
     }
@@ -124,7 +134,18 @@ impl Namespaces {
                 return None;
             }
             let holder = Holder { id, network: self.next_network, placement: placement.clone() };
-            self.all.insert(id, Namespace { holder, inside: None, used_ms: 0, listed_ms: 0, surveyed_ms: 0 });
+            self.all.insert(
+                id,
+                Namespace {
+                    holder,
+                    inside: None,
+                    shared: false,
+                    in_pod: false,
+                    used_ms: 0,
+                    listed_ms: 0,
+                    surveyed_ms: 0,
+                },
+            );
             self.next_network += 1;
         }
         let namespace = self.all.get_mut(&id)?;

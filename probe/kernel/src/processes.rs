@@ -214,6 +214,11 @@ pub fn network_of(pid: u32) -> Option<u32> {
     Some(fs::metadata(format!("/proc/{pid}/ns/net")).ok()?.ino() as u32)
 }
 
+/// Whether the kubelet made the process's cgroup.
+pub fn is_in_pod(pid: u32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/cgroup")).is_ok_and(|text| text.contains("kubepods"))
+}
+
 fn placement(pid: u32) -> Option<Placement> {
     Some(Placement::from_proc(&String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/cgroup")).ok()?)))
 }
@@ -228,10 +233,10 @@ fn command(pid: u32, mask: Mask) -> Option<Vec<String>> {
     let mut raw = Vec::with_capacity(512);
     // The mask must see a secret whole to know it, so far more is read than is kept.
     File::open(format!("/proc/{pid}/cmdline")).ok()?.take(128 << 10).read_to_end(&mut raw).ok()?;
-    (!raw.is_empty()).then(|| split_command(&raw, mask))
+    (!raw.is_empty()).then(|| split_command(&raw, |words| mask(pid, words)))
 }
 
-fn split_command(raw: &[u8], mask: Mask) -> Vec<String> {
+fn split_command(raw: &[u8], mask: impl Fn(Vec<String>) -> Vec<String>) -> Vec<String> {
     let text = String::from_utf8_lossy(raw);
     let mut words = mask(text.trim_end_matches('\0').split('\0').map(str::to_owned).collect());
     let mut room = MAX_COMMAND_BYTES;
@@ -306,7 +311,7 @@ mod tests {
 
     #[test]
     fn a_long_command_is_masked_before_it_is_cut() {
-        let mask: Mask = |words| words.into_iter().map(|word| word.replace("secret@", "*@")).collect();
+        let mask = |words: Vec<String>| words.into_iter().map(|word| word.replace("secret@", "*@")).collect();
         let raw = format!("run\0{}secret@{}\0more\0", "a".repeat(MAX_COMMAND_BYTES - 8), "é".repeat(9));
         let words = split_command(raw.as_bytes(), mask);
         assert_eq!((words.len(), words[1].trim_start_matches('a')), (2, "*@é…"));
