@@ -2,6 +2,8 @@
 
 mod api;
 pub mod engine;
+#[cfg(test)]
+mod example;
 pub mod findings;
 pub mod graph;
 pub mod ingest;

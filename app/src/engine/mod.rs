@@ -11,6 +11,8 @@ mod election;
 mod facts;
 mod probe;
 mod status;
+#[cfg(test)]
+mod tests;
 mod topic;
 
 use std::sync::Arc;

@@ -11,6 +11,8 @@ mod filter;
 mod group;
 mod node_details;
 mod request;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
