@@ -11,7 +11,7 @@ export interface Patience {
 /** Retries `check` until it neither throws nor returns `false`, and returns its value. Gives up with the last failure. */
 export async function eventually<T>(
   check: () => T | Promise<T>,
-  { timeout = 120_000, interval = 500 }: Patience = {},
+  { timeout = Number(process.env.LAB_PATIENCE ?? 120) * 1000, interval = 500 }: Patience = {},
 ): Promise<T> {
   const deadline = Date.now() + timeout;
   const refused = new Error(`this stayed false: ${check.toString()}`);

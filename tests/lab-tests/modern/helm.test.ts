@@ -52,7 +52,7 @@ beforeAll(async () => {
 test('each probe reads its kubelet over verified TLS, and captures with eBPF', async () => {
   for (const { sources, capture } of await healthyProbes(api)) {
     const { detail } = sources.find((source) => source.name === 'kubelet');
-    expect(detail).toMatch(/https:.*\bverified/);
+    expect(detail).toContain('TLS verified against its pinned certificate');
     expect(capture).toBe('ebpf');
   }
 });
