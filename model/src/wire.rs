@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use prost::Message;
 
+use crate::control::Allowed;
 use crate::report::{Record, TrafficUpdate, Usage};
 
 /// Rises only for a change that an older app cannot read.
@@ -85,6 +86,8 @@ pub struct Hello {
     pub started_ms: i64,
     #[prost(bool, tag = "7")]
     pub simulated: bool,
+    #[prost(message, required, tag = "8")]
+    pub allowed: Allowed,
 }
 
 /// What identifies a host. A part that cannot be read is empty.
@@ -115,6 +118,9 @@ pub struct Reply {
     /// Why the last frame was refused.
     #[prost(string, tag = "2")]
     pub error: String,
+    /// The ticket of a call that the probe is to answer; see [`crate::control`].
+    #[prost(string, tag = "3")]
+    pub call: String,
 }
 
 impl Reply {

@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use heddle_model::wire::INGEST_PATH;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::Error;
@@ -19,8 +18,8 @@ const MAX_REPLY_BYTES: usize = 64 << 10;
 
 pub(crate) type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
-pub(crate) async fn connect(target: &Target) -> Result<Socket, String> {
-    let url = target.app().route(INGEST_PATH);
+pub(crate) async fn connect(target: &Target, path: &str) -> Result<Socket, String> {
+    let url = target.app().route(path);
     let mut request =
         url.as_str().replacen("http", "ws", 1).into_client_request().map_err(|error| error.to_string())?;
     if let Some(token) = target.token() {

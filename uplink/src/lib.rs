@@ -5,21 +5,23 @@
 
 mod connect;
 mod journal;
+mod line;
 mod target;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{SinkExt, StreamExt};
-use heddle_model::wire::{HEARTBEAT, Reply};
+use heddle_model::wire::{HEARTBEAT, INGEST_PATH, Reply};
 use heddle_model::{Frame, Hello, Outbox, now_ms};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, timeout};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_util::sync::CancellationToken;
 
 use connect::{Socket, connect};
 pub use connect::{crypto_provider, tls_config};
+pub use line::{Line, dial};
 pub use target::{AppUrl, Target, Token};
 
 /// How long the first snapshot waits for slow sources.
@@ -35,13 +37,21 @@ const LONGEST_RETRY: Duration = Duration::from_secs(5);
 pub struct Uplink {
     outbox: Outbox,
     woken: Arc<Notify>,
+    calls: Option<mpsc::Sender<String>>,
 }
 
 impl Uplink {
     pub fn new(hello: Hello) -> Self {
         let woken = Arc::new(Notify::new());
         let waker = woken.clone();
-        Self { outbox: Outbox::new(hello, move || waker.notify_one()), woken }
+        Self { outbox: Outbox::new(hello, move || waker.notify_one()), woken, calls: None }
+    }
+
+    /// The tickets of the app's calls. Those that are not taken in time are dropped, and their callers give up.
+    pub fn calls(&mut self) -> mpsc::Receiver<String> {
+        let (sender, receiver) = mpsc::channel(64);
+        self.calls = Some(sender);
+        receiver
     }
 
     pub fn outbox(&self) -> &Outbox {
@@ -69,7 +79,7 @@ impl Uplink {
         let mut backoff = Backoff::default();
         loop {
             // Boxed, because a handshake's state is large and a simulator holds thousands of uplinks.
-            let cause = match Box::pin(connect(target)).await {
+            let cause = match Box::pin(connect(target, INGEST_PATH)).await {
                 Ok(connected) => {
                     target.journal.connected(target.app());
                     let Err(cause) = self.report(socket.insert(Box::new(connected)), target).await;
@@ -100,6 +110,9 @@ impl Uplink {
                     if let Some(reply) = reply_in(message)? {
                         if !reply.error.is_empty() {
                             target.journal.warn(format!("the app refused a frame: {}", reply.error.escape_debug()));
+                        }
+                        if let Some(calls) = self.calls.as_ref().filter(|_| !reply.call.is_empty()) {
+                            let _ = calls.try_send(reply.call);
                         }
                         if reply.resync {
                             // An app that refuses every snapshot must not get them in a tight loop.

@@ -139,7 +139,7 @@ impl Connection {
 
     async fn refuse(&mut self, reason: Reason, error: String) -> Result<(), End> {
         self.api.refuse(self.peer, reason, &error);
-        self.write(Message::binary(Reply { resync: true, error }.to_bytes())).await
+        self.write(Message::binary(Reply { resync: true, error, ..Reply::default() }.to_bytes())).await
     }
 
     async fn write(&mut self, message: Message) -> Result<(), End> {
