@@ -47,6 +47,7 @@ impl Simulation {
             node_name: node_name.into(),
             started_ms: now_ms,
             simulated: true,
+            ..Hello::default()
         };
         let cluster = outbox(hello("watcher", None)).section();
         cluster::report(&world, now_ms, &mut cluster.edit());
