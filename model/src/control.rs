@@ -247,29 +247,38 @@ impl Cause {
     }
 }
 
-macro_rules! envelope {
-    ($content:ident, $path:literal, $envelope:ident, $tags:literal) => {
-        #[derive(Clone, PartialEq, prost::Message)]
-        struct $envelope {
-            #[prost(oneof = $path, tags = $tags)]
-            content: Option<$content>,
-        }
-
-        impl $content {
-            pub fn into_bytes(self) -> Vec<u8> {
-                $envelope { content: Some(self) }.encode_to_vec()
-            }
-
-            /// `None` for a message that is malformed, or newer than the reader.
-            pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-                $envelope::decode(bytes).ok()?.content
-            }
-        }
-    };
+#[derive(Clone, PartialEq, prost::Message)]
+struct RequestEnvelope {
+    #[prost(oneof = "Request", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9")]
+    content: Option<Request>,
 }
 
-envelope!(Request, "Request", RequestEnvelope, "1, 2, 3, 4, 5, 6, 7, 8, 9");
-envelope!(Answer, "Answer", AnswerEnvelope, "1, 2, 3, 4, 5");
+#[derive(Clone, PartialEq, prost::Message)]
+struct AnswerEnvelope {
+    #[prost(oneof = "Answer", tags = "1, 2, 3, 4, 5")]
+    content: Option<Answer>,
+}
+
+impl Request {
+    pub fn into_bytes(self) -> Vec<u8> {
+        RequestEnvelope { content: Some(self) }.encode_to_vec()
+    }
+
+    /// `None` for a message that is malformed, or newer than the reader.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        RequestEnvelope::decode(bytes).ok()?.content
+    }
+}
+
+impl Answer {
+    pub fn into_bytes(self) -> Vec<u8> {
+        AnswerEnvelope { content: Some(self) }.encode_to_vec()
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        AnswerEnvelope::decode(bytes).ok()?.content
+    }
+}
 
 #[cfg(test)]
 mod tests {
