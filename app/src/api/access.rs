@@ -3,42 +3,32 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, COOKIE, FORWARDED, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
-use axum::middleware::Next;
-use axum::response::Response;
 use subtle::ConstantTimeEq;
 
+use super::Config;
+use super::principal::{Principal, Role, Via};
 use super::problem::problem;
 use super::refusals::Reason;
-use super::{Api, Config};
+use crate::graph::Scope;
 use crate::schema::Problem;
 
 pub(super) const COOKIE_NAME: &str = "heddle_session";
 pub(super) const SESSION_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
-    Viewer,
-    /// Holds the API token.
-    Admin,
-}
-
-impl Role {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Viewer => "viewer",
-            Self::Admin => "admin",
-        }
-    }
-}
-
 #[derive(Debug, PartialEq)]
 pub(super) struct Caller {
     pub role: Role,
     pub logged_in: bool,
+}
+
+impl Caller {
+    pub fn principal(self, address: IpAddr) -> Principal {
+        let (name, via) = if self.logged_in { ("api-token", Via::Token) } else { ("anonymous", Via::Anonymous) };
+        Principal { name: name.into(), role: self.role, scope: Scope::EVERYTHING, via, address }
+    }
 }
 
 /// Only a token's hash is kept. Hashes compare in constant time, whatever the tokens' lengths.
@@ -145,11 +135,6 @@ impl Access {
             }
         }
     }
-}
-
-pub(super) async fn require_viewer(State(api): State<Api>, request: Request, next: Next) -> Result<Response, Problem> {
-    api.access.caller(request.headers(), heddle_model::now_ms())?;
-    Ok(next.run(request).await)
 }
 
 fn wrong_token() -> Problem {

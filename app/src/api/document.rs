@@ -20,7 +20,7 @@ use crate::schema::{Problem, ViewName};
 struct Outline;
 
 pub fn openapi() -> openapi::OpenApi {
-    let routes = super::open_routes().merge(super::guarded_routes()).into_openapi();
+    let routes = super::routes().into_openapi();
     let mut document = Outline::openapi().merge_from(routes);
     let components = document.components.get_or_insert_default();
     components.add_security_scheme("api_token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));

@@ -10,6 +10,7 @@ use utoipa::IntoParams;
 
 use super::Api;
 use super::extract::{NamedView, NoParams, Params};
+use super::principal::Principal;
 use super::problem::problem;
 use crate::graph::Snapshot;
 use crate::schema::{
@@ -20,14 +21,18 @@ use crate::views::{self, Request};
 type Reply = Result<Response, Problem>;
 
 /// Serializes off the serving threads too, as a view can run to many megabytes.
-async fn json<T: Serialize>(api: &Api, read: impl FnOnce(&Snapshot) -> Result<T, Problem> + Send + 'static) -> Reply {
-    api.read(move |snapshot| Ok(Json(read(snapshot)?).into_response())).await
+async fn json<T: Serialize>(
+    api: &Api,
+    who: &Principal,
+    read: impl FnOnce(&Snapshot) -> Result<T, Problem> + Send + 'static,
+) -> Reply {
+    api.read(&who.scope, move |snapshot| Ok(Json(read(snapshot)?).into_response())).await
 }
 
 /// The views, and how many nodes each has.
 #[utoipa::path(get, path = "/api/v1/views", responses((status = OK, description = "The views", body = ViewList)))]
-pub(super) async fn list_views(State(api): State<Api>, _: NoParams) -> Reply {
-    json(&api, |snapshot| Ok(views::list(snapshot))).await
+pub(super) async fn list_views(State(api): State<Api>, who: Principal, _: NoParams) -> Reply {
+    json(&api, &who, |snapshot| Ok(views::list(snapshot))).await
 }
 
 /// The nodes and edges of a view.
@@ -37,10 +42,11 @@ pub(super) async fn list_views(State(api): State<Api>, _: NoParams) -> Reply {
 )]
 pub(super) async fn get_view(
     State(api): State<Api>,
+    who: Principal,
     NamedView(view): NamedView,
     Params(params): Params<ViewParams>,
 ) -> Reply {
-    json(&api, move |snapshot| Ok(views::render(snapshot, &Request::parse(view, &params)?)?)).await
+    json(&api, &who, move |snapshot| Ok(views::render(snapshot, &Request::parse(view, &params)?)?)).await
 }
 
 /// An edge and its evidence. Give the parameters of the view that showed it.
@@ -50,11 +56,12 @@ pub(super) async fn get_view(
 )]
 pub(super) async fn get_edge(
     State(api): State<Api>,
+    who: Principal,
     NamedView(view): NamedView,
     Path((_, id)): Path<(String, String)>,
     Params(params): Params<ViewParams>,
 ) -> Reply {
-    json(&api, move |snapshot| Ok(views::edge(snapshot, &Request::parse(view, &params)?, &id)?)).await
+    json(&api, &who, move |snapshot| Ok(views::edge(snapshot, &Request::parse(view, &params)?, &id)?)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -74,12 +81,13 @@ pub(super) struct CompletionParams {
 )]
 pub(super) async fn get_completions(
     State(api): State<Api>,
+    who: Principal,
     NamedView(view): NamedView,
     Params(params): Params<CompletionParams>,
 ) -> Reply {
     let query = params.q.unwrap_or_default();
     let cursor = params.cursor.unwrap_or(usize::MAX).min(query.chars().count());
-    json(&api, move |snapshot| Ok(views::complete(snapshot, view, &query, cursor))).await
+    json(&api, &who, move |snapshot| Ok(views::complete(snapshot, view, &query, cursor))).await
 }
 
 /// A node with its parents, children, edges and metrics.
@@ -87,8 +95,8 @@ pub(super) async fn get_completions(
     get, path = "/api/v1/nodes/{id}", params(("id" = String, Path)),
     responses((status = OK, description = "The node", body = NodeDetails)),
 )]
-pub(super) async fn get_node(State(api): State<Api>, Path(id): Path<String>, _: NoParams) -> Reply {
-    json(&api, move |snapshot| {
+pub(super) async fn get_node(State(api): State<Api>, who: Principal, Path(id): Path<String>, _: NoParams) -> Reply {
+    json(&api, &who, move |snapshot| {
         let missing =
             || problem(StatusCode::NOT_FOUND, format!("no node has the ID {id:?}; it may have gone since you saw it"));
         id.parse().ok().and_then(|id| views::node(snapshot, id)).ok_or_else(missing)
@@ -98,19 +106,19 @@ pub(super) async fn get_node(State(api): State<Api>, Path(id): Path<String>, _: 
 
 /// The values that filters and groupings can take.
 #[utoipa::path(get, path = "/api/v1/facets", responses((status = OK, description = "The values", body = Facets)))]
-pub(super) async fn get_facets(State(api): State<Api>, _: NoParams) -> Reply {
-    json(&api, |snapshot| Ok(views::facets(snapshot))).await
+pub(super) async fn get_facets(State(api): State<Api>, who: Principal, _: NoParams) -> Reply {
+    json(&api, &who, |snapshot| Ok(views::facets(snapshot))).await
 }
 
 /// What is wrong, with evidence and remedies.
 #[utoipa::path(get, path = "/api/v1/findings", responses((status = OK, description = "The findings", body = FindingList)))]
-pub(super) async fn list_findings(State(api): State<Api>, _: NoParams) -> Reply {
-    json(&api, |snapshot| Ok(snapshot.findings())).await
+pub(super) async fn list_findings(State(api): State<Api>, who: Principal, _: NoParams) -> Reply {
+    json(&api, &who, |snapshot| Ok(snapshot.findings())).await
 }
 
 /// The probes, their sources, and what the app has lately refused.
 #[utoipa::path(get, path = "/api/v1/status", responses((status = OK, description = "The status", body = Status)))]
-pub(super) async fn get_status(State(api): State<Api>, _: NoParams) -> Reply {
-    let refusals = api.refusals.list(now_ms());
-    json(&api, |snapshot| Ok(Status { refusals, ..snapshot.status() })).await
+pub(super) async fn get_status(State(api): State<Api>, who: Principal, _: NoParams) -> Reply {
+    let refusals = if who.scope.is_limited() { Vec::new() } else { api.refusals.list(now_ms()) };
+    json(&api, &who, |snapshot| Ok(Status { refusals, ..snapshot.status() })).await
 }

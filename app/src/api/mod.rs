@@ -2,15 +2,20 @@
 
 mod access;
 mod assets;
+mod audit;
 mod document;
 mod extract;
+mod guard;
 mod map;
 mod metrics;
+mod principal;
 mod probes;
 mod problem;
 mod refusals;
+mod rules;
 mod server;
 mod session;
+mod streams;
 mod tokens;
 mod watch;
 
@@ -30,12 +35,12 @@ use tower_http::compression::CompressionLayer;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub use access::Role;
 pub use assets::Asset;
 pub use document::openapi;
+pub use principal::Role;
 pub use server::{App, Config};
 
-use crate::graph::Snapshot;
+use crate::graph::{Scope, Snapshot};
 use crate::ingest::Event;
 use crate::schema::Problem;
 use access::Access;
@@ -58,6 +63,8 @@ type Snapshots = tokio::sync::watch::Receiver<Arc<Snapshot>>;
 
 struct Shared {
     access: Access,
+    audit: audit::Audit,
+    streams: streams::Streams,
     assets: fn(&str) -> Option<Asset>,
     events: mpsc::Sender<Event>,
     snapshots: Snapshots,
@@ -73,6 +80,7 @@ struct Shared {
 impl Shared {
     fn new(
         access: Access,
+        audit: audit::Audit,
         assets: fn(&str) -> Option<Asset>,
         events: mpsc::Sender<Event>,
         snapshots: Snapshots,
@@ -81,6 +89,8 @@ impl Shared {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Self {
             access,
+            audit,
+            streams: Default::default(),
             assets,
             events,
             snapshots,
@@ -93,16 +103,18 @@ impl Shared {
         }
     }
 
-    /// Runs `read` on the newest snapshot, off the threads that serve requests.
+    /// Runs `read` on what `scope` holds of the newest snapshot, off the threads that serve requests.
     async fn read<T: Send + 'static>(
         &self,
+        scope: &Scope,
         read: impl FnOnce(&Snapshot) -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
         let turn = self.readers.clone().acquire_owned().await;
         let (snapshot, seconds) = (self.snapshots.borrow().clone(), self.metrics.reads.clone());
+        let scope = scope.clone();
         let reading = tokio::task::spawn_blocking(move || {
             let (_turn, started) = (turn, Instant::now());
-            let result = read(&snapshot);
+            let result = read(&snapshot.restricted(&scope));
             seconds.observe(started.elapsed().as_secs_f64());
             result
         });
@@ -116,18 +128,15 @@ impl Shared {
     }
 }
 
-/// Routes that show nothing of the map, or check a token of their own.
-fn open_routes() -> OpenApiRouter<Api> {
+/// Each route needs a line in `rules`.
+fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::default()
         .routes(routes!(metrics::healthz))
         .routes(routes!(metrics::readyz))
         .routes(routes!(document::get_openapi))
         .routes(routes!(session::get_session, session::log_in, session::log_out))
         .routes(routes!(probes::ingest))
-}
-
-fn guarded_routes() -> OpenApiRouter<Api> {
-    OpenApiRouter::default()
+        .routes(routes!(audit::get_audit))
         .routes(routes!(map::list_views))
         .routes(routes!(map::get_view))
         .routes(routes!(watch::watch_view))
@@ -141,8 +150,8 @@ fn guarded_routes() -> OpenApiRouter<Api> {
 }
 
 fn router(api: Api) -> Router {
-    let guarded = guarded_routes().route_layer(from_fn_with_state(api.clone(), access::require_viewer));
-    Router::from(open_routes().merge(guarded))
+    Router::from(routes())
+        .route_layer(from_fn_with_state(api.clone(), guard::enforce))
         .fallback(assets::serve)
         .layer(DefaultBodyLimit::max(16 << 10))
         .layer(map_response(problem::from_plain_errors))

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::extract::{ConnectInfo, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
 use axum::response::Response;
 use bytes::Bytes;
 use heddle_model::wire::{FrameError, MAX_FRAME_BYTES, Reply};
@@ -37,19 +37,13 @@ pub(super) async fn ingest(
     State(api): State<Api>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     _: NoParams,
-    headers: HeaderMap,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, Problem> {
     let peer = peer.ip().to_canonical();
-    let admitted = api.access.admit_probe(&headers, peer).and_then(|()| upgrade.map_err(|_| Reason::NoUpgrade));
-    let upgrade = admitted.map_err(|reason| {
+    let upgrade = upgrade.map_err(|_| {
+        let reason = Reason::NoUpgrade;
         api.refuse(peer, reason, reason.cause());
-        let status = match reason {
-            Reason::NoUpgrade => StatusCode::BAD_REQUEST,
-            Reason::NotLocal => StatusCode::FORBIDDEN,
-            _ => StatusCode::UNAUTHORIZED,
-        };
-        problem(status, format!("{}. {}", reason.cause(), reason.remedy()))
+        problem(StatusCode::BAD_REQUEST, format!("{}. {}", reason.cause(), reason.remedy()))
     })?;
     let upgrade = upgrade.read_buffer_size(4 << 10).write_buffer_size(0);
     let upgrade = upgrade.max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES);

@@ -13,8 +13,10 @@ use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::access::{Access, Role};
+use super::access::Access;
 use super::assets::Asset;
+use super::audit::Audit;
+use super::principal::Role;
 use super::{Shared, tokens};
 use crate::engine;
 use crate::findings::Mute;
@@ -75,9 +77,10 @@ impl App {
     pub async fn serve(self, shutdown: CancellationToken) -> Result<()> {
         let Self { config, listener, .. } = self;
         let access = Access::new(&config);
+        let audit = Audit::open(config.data_dir.as_deref())?;
         let (events, mut snapshots) =
             engine::spawn(engine::Settings { networks: config.networks, mutes: config.mutes });
-        let shared = Arc::new(Shared::new(access, config.assets, events, snapshots.clone(), shutdown.clone()));
+        let shared = Arc::new(Shared::new(access, audit, config.assets, events, snapshots.clone(), shutdown.clone()));
         let service = super::router(shared).into_make_service_with_connect_info::<SocketAddr>();
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let serving = axum::serve(listener, service).with_graceful_shutdown(shutdown.clone().cancelled_owned());

@@ -11,8 +11,9 @@ use axum::response::IntoResponse;
 use heddle_model::now_ms;
 
 use super::Api;
-use super::access::{COOKIE_NAME, Caller, Role, SESSION_LIFE};
+use super::access::{COOKIE_NAME, Caller, SESSION_LIFE};
 use super::extract::NoParams;
+use super::principal::Role;
 use super::problem::problem;
 use crate::schema::{Login, Problem, Session};
 

@@ -18,7 +18,9 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::Api;
 use super::extract::{NamedView, Params};
 use super::metrics::Counted;
+use super::principal::Principal;
 use super::problem::problem;
+use crate::graph::Scope;
 use crate::schema::{Change, Problem, View, ViewName, ViewParams, WatchEvent};
 use crate::views::{self, Request};
 
@@ -31,7 +33,7 @@ const LEAST_REST: Duration = Duration::from_millis(100);
 const BACKLOG: usize = 16;
 const MOST_FEEDS: usize = 256;
 
-type Key = (ViewName, ViewParams);
+type Key = (ViewName, ViewParams, Scope);
 /// Absent until the first rendering.
 type Latest = Option<Result<Arc<Rendering>, Problem>>;
 
@@ -48,10 +50,12 @@ pub(super) struct Feeds(Mutex<HashMap<Key, watch::Sender<Latest>>>);
 )]
 pub(super) async fn watch_view(
     State(api): State<Api>,
+    who: Principal,
     NamedView(view): NamedView,
     Params(params): Params<ViewParams>,
 ) -> Result<Response, Problem> {
-    let mut latest = subscribe(&api, (view, params))?;
+    let stream = api.stream(&who)?;
+    let mut latest = subscribe(&api, (view, params, who.scope))?;
     let first = latest.wait_for(Option::is_some).await.ok().and_then(|first| first.clone());
     first.unwrap_or_else(|| Err(problem(StatusCode::SERVICE_UNAVAILABLE, "the app is stopping")))?;
 
@@ -63,7 +67,7 @@ pub(super) async fn watch_view(
         ("cache-control", "no-store, no-transform"),
         ("x-accel-buffering", "no"),
     ];
-    Ok((headers, Body::from_stream(events.take_until(api.shutdown.clone().cancelled_owned()))).into_response())
+    Ok((headers, Body::from_stream(events.take_until(async move { stream.ended().await }))).into_response())
 }
 
 fn subscribe(api: &Api, key: Key) -> Result<watch::Receiver<Latest>, Problem> {
@@ -106,14 +110,14 @@ async fn feed(api: Api, key: Key, sender: watch::Sender<Latest>) {
 }
 
 async fn keep_rendering(api: &Api, key: &Key, sender: &watch::Sender<Latest>) -> Result<Infallible, Problem> {
-    let (view, params) = key.clone();
-    let request = Arc::new(api.read(move |_| Ok(Request::parse(view, &params)?)).await?);
+    let (view, params, scope) = key.clone();
+    let request = Arc::new(api.read(&scope, move |_| Ok(Request::parse(view, &params)?)).await?);
     let mut snapshots = api.snapshots.clone();
     let mut current: Option<Arc<Rendering>> = None;
     let mut refresh_at = Instant::now();
     loop {
         let (request, previous, due) = (request.clone(), current.clone(), Instant::now() >= refresh_at);
-        let render = api.read(move |snapshot| {
+        let render = api.read(&scope, move |snapshot| {
             let started = Instant::now();
             let view = views::render(snapshot, &request)?;
             let next = match previous {

@@ -4,6 +4,8 @@
 mod fact;
 mod link;
 mod node;
+mod restrict;
+mod scope;
 
 use std::sync::Arc;
 
@@ -13,6 +15,7 @@ use imbl::{OrdMap, OrdSet};
 pub use fact::{Fact, FactId, Meter, Origin, Stored};
 pub use link::{Counts, End, Hop, Leg, Link, Via};
 pub use node::{Node, Place, State};
+pub use scope::Scope;
 
 use crate::schema::{FindingList, Severity, Status};
 

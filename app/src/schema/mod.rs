@@ -1,5 +1,6 @@
 //! The JSON that the API serves. These types generate the OpenAPI document, and from it the UI's types.
 
+mod access;
 mod details;
 mod params;
 mod status;
@@ -9,6 +10,7 @@ use heddle_model::NodeId;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
+pub use access::*;
 pub use details::*;
 pub use params::*;
 pub use status::*;

@@ -1,0 +1,61 @@
+//! Who may call each route. A route that is missing here is refused to all.
+
+use axum::http::Method;
+
+use super::principal::Role::{self, Admin, Viewer};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Rule {
+    /// It shows nothing of the map.
+    Open,
+    /// A probe's credential, and no other.
+    Probe,
+    /// This role or a higher one. The route must keep to the caller's scope.
+    Role(Role),
+    /// The same, for what cannot be divided among namespaces: callers with a limit are refused.
+    Unlimited(Role),
+}
+
+const RULES: &[(Method, &str, Rule)] = &[
+    (Method::GET, "/healthz", Rule::Open),
+    (Method::GET, "/readyz", Rule::Open),
+    (Method::GET, "/metrics", Rule::Unlimited(Viewer)),
+    (Method::GET, "/api/openapi.json", Rule::Open),
+    (Method::GET, "/api/v1/session", Rule::Open),
+    (Method::POST, "/api/v1/session", Rule::Open),
+    (Method::DELETE, "/api/v1/session", Rule::Open),
+    (Method::GET, "/api/v1/audit", Rule::Unlimited(Admin)),
+    (Method::GET, "/api/v1/ingest", Rule::Probe),
+    (Method::GET, "/api/v1/views", Rule::Role(Viewer)),
+    (Method::GET, "/api/v1/views/{view}", Rule::Role(Viewer)),
+    (Method::GET, "/api/v1/views/{view}/watch", Rule::Role(Viewer)),
+    (Method::GET, "/api/v1/views/{view}/edges/{id}", Rule::Role(Viewer)),
+    (Method::GET, "/api/v1/views/{view}/completions", Rule::Role(Viewer)),
+    (Method::GET, "/api/v1/nodes/{id}", Rule::Role(Viewer)),
+    (Method::GET, "/api/v1/facets", Rule::Role(Viewer)),
+    (Method::GET, "/api/v1/findings", Rule::Role(Viewer)),
+    (Method::GET, "/api/v1/status", Rule::Role(Viewer)),
+];
+
+pub(super) fn of(method: &Method, path: &str) -> Option<Rule> {
+    let method = if method == Method::HEAD { &Method::GET } else { method };
+    RULES.iter().find(|rule| rule.0 == method && rule.1 == path).map(|rule| rule.2)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn every_route_has_a_rule_and_every_rule_a_route() {
+        let document = serde_json::to_value(crate::openapi()).unwrap();
+        let paths = document["paths"].as_object().unwrap();
+        let served = paths.iter().flat_map(|(path, methods)| {
+            methods.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
+        });
+        let ruled = RULES.iter().map(|(method, path, _)| format!("{method} {path}"));
+        assert_eq!(served.collect::<BTreeSet<_>>(), ruled.collect());
+    }
+}
