@@ -17,6 +17,10 @@ pub fn on_host(path: impl AsRef<Path>) -> [PathBuf; 2] {
     [path.as_ref().to_owned(), under(Path::new(HOST_ROOT), path.as_ref())]
 }
 
+pub fn existing_on_host(path: impl AsRef<Path>) -> Option<PathBuf> {
+    on_host(path).into_iter().find(|path| path.exists())
+}
+
 pub fn read_on_host(path: impl AsRef<Path>) -> Option<Vec<u8>> {
     on_host(path).iter().find_map(|path| read(path).ok())
 }

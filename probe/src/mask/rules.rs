@@ -40,7 +40,8 @@ fn assignments(text: &[u8], spans: &mut Spans) {
             separator,
             after: &text[found.end()..],
         };
-        if found.end() >= hidden_to
+        // One inside a hidden value is hidden already, unless its quotes carry it further.
+        if (found.end() >= hidden_to || matches!(assignment.after, [b'"' | b'\'', ..]))
             && let Some(ends) = assignment.secret_until()
         {
             let value = if ends.is_empty() {
@@ -48,7 +49,7 @@ fn assignments(text: &[u8], spans: &mut Spans) {
             } else {
                 span(text, found.end(), ends)
             };
-            hidden_to = value.end;
+            hidden_to = value.end.max(hidden_to);
             spans.push(value);
         }
     }

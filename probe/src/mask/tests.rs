@@ -75,6 +75,7 @@ fn scripts_and_titles_are_searched_word_by_word() {
             "sh¦-c¦app --token \\\n  «x» next",
             "sh¦-c¦ssh host \"app --token «x»\"",
             "sh¦-c¦app --password '«never closed»",
+            "sh¦-c¦OPTS=«-Dpassword='a b»' run",
             "worker: app --password=«x» --queue mail",
             "psql¦-c¦ALTER USER me PASSWORD '«x»'",
         ],

@@ -44,7 +44,10 @@ pub async fn run(config: Arc<Config>, inventory: Inventory, mut sightings: Sight
         let named =
             kubelet.as_ref().and_then(|it| it.runtime_endpoint.as_deref()).map(|it| without_scheme(it.as_ref()));
         // Once a runtime has answered, another's empty list must not stand in for it while it is down.
-        let sockets = in_use.clone().map_or_else(|| discover(named), |socket| vec![socket]);
+        let sockets = match &in_use {
+            Some(socket) => vec![procfs::existing_on_host(socket).unwrap_or_else(|| socket.clone())],
+            None => discover(named),
+        };
         let mut fault = None;
         for socket in sockets {
             let failure = match connect(&socket).await {
@@ -90,7 +93,7 @@ fn without_scheme(socket: &Path) -> PathBuf {
 
 fn discover(named_by_kubelet: Option<PathBuf>) -> Vec<PathBuf> {
     let sockets = named_by_kubelet.into_iter().chain(SOCKETS.iter().map(PathBuf::from));
-    sockets.filter_map(|socket| procfs::on_host(socket).into_iter().find(|socket| socket.exists())).collect()
+    sockets.filter_map(procfs::existing_on_host).collect()
 }
 
 async fn connect(socket: &Path) -> Result<(Client, api::Version), tonic::Status> {

@@ -29,7 +29,7 @@ pub async fn run(config: Arc<Config>, inventory: Inventory, status: Status) {
     let mut last_host = None;
     loop {
         // A socket that was there and is gone is a daemon that is down, not one that is absent.
-        last_host = config.docker_host.clone().or_else(discover).or(last_host);
+        last_host = config.docker_host.as_deref().map(here_or_on_host).or_else(discover).or(last_host);
         let Some(host) = &last_host else {
             status.absent();
             sleep(LOOK_AGAIN).await;
@@ -40,6 +40,11 @@ pub async fn run(config: Arc<Config>, inventory: Inventory, status: Status) {
         status.degraded(&error.fault(host));
         backoff.wait().await;
     }
+}
+
+fn here_or_on_host(host: &str) -> String {
+    let socket = host.strip_prefix("unix://").and_then(procfs::existing_on_host);
+    socket.map_or_else(|| host.to_owned(), |socket| format!("unix://{}", socket.display()))
 }
 
 fn discover() -> Option<String> {
@@ -68,15 +73,15 @@ async fn follow(
     lists.reset();
     let mut listing = FuturesUnordered::new();
     let mut inspections = FuturesUnordered::new();
-    let (connected, mut caught_up) = (Instant::now(), false);
+    let connected = Instant::now();
+    let mut never_inspected: HashSet<String> = work.waiting.iter().cloned().collect();
     loop {
         while inspections.len() < PARALLEL_INSPECTIONS
             && let Some(id) = work.next()
         {
             inspections.push(record::inspect(&client, id.clone(), &config.allow_env).map(|result| (id, result)));
         }
-        caught_up |= inspections.is_empty();
-        if caught_up {
+        if never_inspected.is_empty() {
             inventory.set_answering(Runtime::Docker, true);
             match work.unreadable_fault() {
                 Some(fault) => status.degraded(&fault),
@@ -90,6 +95,7 @@ async fn follow(
             }
             Some((id, result)) = inspections.next() => {
                 work.inspecting.remove(&id);
+                never_inspected.remove(&id);
                 work.unreadable.retain(|(other, _)| *other != id);
                 match result {
                     Ok(record) => inventory.update(Runtime::Docker, vec![(id, record)], |_| true),
