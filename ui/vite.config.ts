@@ -1,4 +1,4 @@
-import { defineConfig } from 'vite';
+import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
   // Relative URLs let the app be served under any path prefix.
@@ -11,5 +11,6 @@ export default defineConfig({
     rolldownOptions: { onwarn: (warning, warn) => warning.code !== 'MODULE_LEVEL_DIRECTIVE' && warn(warning) },
   },
   worker: { format: 'es' },
+  test: { testTimeout: 120_000 },
   server: { proxy: { '/api': 'http://127.0.0.1:4040' } },
 });

@@ -15,7 +15,7 @@ export interface Part extends Point {
 }
 
 /** The shape of a typical window. It is fixed so that a link gives everyone the same map. */
-export const ASPECT = 2;
+export const ASPECT = 2.2;
 
 export function blockOf(parts: Part[], id = ''): Block {
   return { id, parts, w: greatest(parts, (p) => p.x + p.block.w), h: greatest(parts, (p) => p.y + p.block.h) };

@@ -4,8 +4,8 @@ import { append, groupBy } from '../collections';
 import { byText } from '../format';
 import { boundsOf } from '../geometry';
 import { blockOf, bulk, inRows, mostCompact, packed, type Block } from './block';
-import { routedLayers, wrappedLayers } from './layers';
-import { CARD, PITCH, REGION, SHELF, ZONE_HEADER, ZONE_PADDING, routeKey, stackOf, zoneAround, zoneOf } from './model';
+import { flowingColumns, routedLayers, wrappedLayers } from './layers';
+import { CARD, PITCH, SHELF, ZONE_HEADER, ZONE_PADDING, routeKey, stackOf, zoneAround, zoneOf } from './model';
 import type { Layout, LayoutInput, LayoutNode, Link } from './model';
 
 /** Above this many stacks, one set of layers is a thicket, so each namespace gets a region. */
@@ -118,14 +118,7 @@ function arranged(blocks: Block[], allLinks: Link[], budget: Budget): Block {
     groupBy(blocks, ({ id }) => partOf.get(id)),
     ([part, members]) => {
       const own = linksByPart.get(part) ?? [];
-      const roomy = members.some(({ id, role }) => role === 'zone' && !id.startsWith(REGION));
-      const gap = roomy ? 72 : members.some(({ role }) => role === 'zone') ? 48 : 26;
-      const wrapped = wrappedLayers(members, own, gap);
-      if (own.length === 0 || own.length > Math.min(ROUTED_PER_PART, budget.links)) return wrapped;
-      budget.links -= own.length;
-      const routed = routedLayers(members, own, gap);
-      // Lanes are worth some room, but not a map too small to read.
-      return bulk(routed) > Math.max(900, 1.4 * bulk(wrapped)) ? wrapped : routed;
+      return layered(members, own, budget);
     },
   );
   return parts.length > 0
@@ -134,6 +127,21 @@ function arranged(blocks: Block[], allLinks: Link[], budget: Budget): Block {
         PART_GAP,
       )
     : blockOf([]);
+}
+
+function layered(blocks: Block[], links: Link[], budget: Budget): Block {
+  const boxes = blocks.some(({ role }) => role === 'zone');
+  const gap = boxes ? 64 : 22;
+  let best = wrappedLayers(blocks, links, gap);
+  // Lanes and strict layers are worth some room, but not a map too small to read.
+  const affordable = (block: Block, rival: Block, ratio: number) => bulk(block) <= Math.max(800, ratio * bulk(rival));
+  if (links.length > 0 && links.length <= Math.min(ROUTED_PER_PART, budget.links)) {
+    budget.links -= links.length;
+    const routed = routedLayers(blocks, links, gap);
+    if (affordable(routed, best, 1.5)) best = routed;
+  }
+  const flowing = boxes ? flowingColumns(blocks, links, gap) : best;
+  return affordable(best, flowing, 1.25) ? best : flowing;
 }
 
 function connectedParts(blocks: Block[], links: Link[]): Map<string, string> {

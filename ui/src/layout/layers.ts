@@ -1,11 +1,13 @@
-// Two ways to set connected blocks in layers, callers to the left of their callees.
+// Ways to set connected blocks in layers, callers to the left of their callees.
 
 import { Graph, layout as runDagre } from '@dagrejs/dagre';
 
 import { append, greatest, groupBy, sum } from '../collections';
-import { boundsOf, type Point } from '../geometry';
-import { ASPECT, blockOf, mostCompact, type Block, type Part } from './block';
+import { boundsOf, clamp, type Point } from '../geometry';
+import { ASPECT, blockOf, inRows, mostCompact, type Block, type Part } from './block';
 import { LAYER_GAP, routeKey, type Link } from './model';
+
+const LANE = 8;
 
 /** Few crossings, and a lane for each long edge. Its time grows steeply with the number of links. */
 export function routedLayers(blocks: Block[], links: Link[], gap: number): Block {
@@ -20,32 +22,95 @@ export function routedLayers(blocks: Block[], links: Link[], gap: number): Block
   for (const { link, label } of routed) graph.setEdge(nameOf(link[0]), nameOf(link[1]), label);
   runDagre(graph);
 
-  const layers = groupBy(placed, ({ label }) => Math.round(label.x));
-  const lanes = routed.map(({ link, label: { points } }) => {
-    const forward = (points.at(-1)?.x ?? 0) > (points[0]?.x ?? 0);
-    const lane = points.slice(1, -1).flatMap(({ x, y }) => {
-      const half = (greatest(layers.get(Math.round(x)) ?? [], ({ block }) => block.w) / 2) * (forward ? 1 : -1);
-      return half === 0 ? [] : [x - half, x + half].map((end) => ({ x: end, y }));
-    });
-    return { key: routeKey(...link), lane };
-  });
+  const slots = placed.map(({ block, label: { x, y } }) => ({ block, x, y, h: block.h + gap }));
+  const widths = new Map<number, number>();
+  for (const { block, x } of slots) widths.set(Math.round(x), Math.max(block.w, widths.get(Math.round(x)) ?? 0));
+  const lanes = routed.map(({ link, label: { points } }) => ({
+    key: routeKey(...link),
+    heading: Math.sign((points.at(-1)?.x ?? 0) - (points[0]?.x ?? 0)),
+    stops: points
+      .slice(1, -1)
+      .filter(({ x }) => widths.has(Math.round(x)))
+      .map(({ x, y }) => ({ x, y, h: LANE })),
+  }));
+  squeeze([...slots, ...lanes.flatMap(({ stops }) => stops)]);
 
-  const parts = placed.map(({ block, label }) => ({ block, x: label.x - block.w / 2, y: label.y - block.h / 2 }));
-  const bounds = boundsOf([...parts.map((part) => ({ ...part.block, ...part })), ...lanes.flatMap(({ lane }) => lane)]);
+  const parts = slots.map(({ block, x, y }) => ({ block, x: x - block.w / 2, y: y - block.h / 2 }));
+  const bounds = boundsOf([
+    ...parts.map((part) => ({ ...part.block, ...part })),
+    ...lanes.flatMap(({ stops }) => stops),
+  ]);
   const moved = <T extends Point>(point: T) => ({ ...point, x: point.x - bounds.x, y: point.y - bounds.y });
-  const routes = new Map(lanes.filter(({ lane }) => lane.length > 0).map(({ key, lane }) => [key, lane.map(moved)]));
-  return { id: '', w: bounds.w, h: bounds.h, parts: parts.map(moved), routes };
+  const routes = lanes.map(({ key, heading, stops }): [string, Point[]] => [
+    key,
+    stops.flatMap(({ x, y }) =>
+      [-heading, heading].map((side) => moved({ x: x + (side * (widths.get(Math.round(x)) ?? 0)) / 2, y })),
+    ),
+  ]);
+  return { id: '', w: bounds.w, h: bounds.h, parts: parts.map(moved), routes: new Map(routes) };
+}
+
+/** Dagre spends height on straight lines. This pulls each layer to the middle, in order and without overlap. */
+function squeeze(slots: (Point & { h: number })[]): void {
+  const layers = [...groupBy(slots, ({ x }) => Math.round(x)).values()];
+  const span = boundsOf(slots.map(({ x, y }) => ({ x, y })));
+  const tallest = greatest(layers, (layer) => sum(layer, ({ h }) => h));
+  const height = Math.max(tallest, Math.min(span.w / ASPECT, 2 * tallest));
+  if (span.h <= height) return;
+  for (const layer of layers) {
+    // Slots that would overlap become one run, placed where its members on average want to be.
+    const runs: { slots: typeof slots; h: number; top: number }[] = [];
+    for (const slot of layer.sort((a, b) => a.y - b.y)) {
+      const within = (top: number, h: number) => clamp(top, 0, height - h);
+      let run = { slots: [slot], h: slot.h, top: within(((slot.y - span.y) / span.h) * height - slot.h / 2, slot.h) };
+      for (let above = runs.at(-1); above && above.top + above.h > run.top; above = runs.at(-1)) {
+        runs.pop();
+        const h = above.h + run.h;
+        const top = (above.top * above.h + (run.top - above.h) * run.h) / h;
+        run = { slots: [...above.slots, ...run.slots], h, top: within(top, h) };
+      }
+      runs.push(run);
+    }
+    for (const run of runs) {
+      for (const slot of run.slots) {
+        slot.y = run.top + slot.h / 2;
+        run.top += slot.h;
+      }
+    }
+  }
 }
 
 /** Nearly linear in time. A tall layer is wrapped into several columns, and edges get no lanes. */
 export function wrappedLayers(blocks: Block[], links: Link[], gap: number): Block {
+  const layers = layersOf(blocks, links);
+  return atBestHeight(blocks, gap, (limit) => sideBySide(layers.flatMap((layer) => wrapped(layer, limit, gap))));
+}
+
+/** For large boxes, which strict layers would leave far apart: a callee lies right of its caller, or below it. */
+export function flowingColumns(blocks: Block[], links: Link[], gap: number): Block {
+  const ordered = layersOf(blocks, links).flat();
+  return atBestHeight(blocks, gap, (limit) => {
+    const columns: Block[][] = [];
+    for (const block of ordered) {
+      const last = columns.at(-1);
+      if (last && sum(last, ({ h }) => h + gap) + block.h <= limit) last.push(block);
+      else columns.push([block]);
+    }
+    return sideBySide(columns.map((column) => inRows(column, 0, { x: 0, y: gap })));
+  });
+}
+
+function layersOf(blocks: Block[], links: Link[]): Block[][] {
   const depths = depthsOf(blocks, links);
   const byDepth = groupBy(blocks, ({ id }) => depths.get(id) ?? 0);
   const layers = [...byDepth].sort(([a], [b]) => a - b).map(([, layer]) => layer);
   untangle(layers, links);
+  return layers;
+}
+
+function atBestHeight(blocks: Block[], gap: number, build: (limit: number) => Block): Block {
   const ideal = Math.sqrt(sum(blocks, ({ w, h }) => (w + LAYER_GAP) * (h + gap)) / ASPECT);
-  const wrapped = (factor: number) => inColumns(layers, ideal * factor, gap);
-  return mostCompact(wrapped(1), ...[1.1, 1.25, 1.4, 1.6, 2, 3].map(wrapped));
+  return mostCompact(build(ideal), ...[1.1, 1.2, 1.3, 1.45, 1.6, 2, 3].map((factor) => build(ideal * factor)));
 }
 
 /** The longest chain of callers before each block, leaving out the links that close a cycle. */
@@ -102,17 +167,18 @@ function untangle(layers: Block[][], links: Link[]): void {
   }
 }
 
-function inColumns(layers: Block[][], limit: number, gap: number): Block {
-  const columns = layers.flatMap((layer) => {
-    const wanted = Math.ceil(sum(layer, ({ h }) => h + gap) / limit);
-    const split = Array.from({ length: Math.min(wanted, layer.length) }, () => ({ parts: [] as Part[], y: 0 }));
-    for (const block of layer) {
-      const shortest = split.reduce((a, b) => (b.y < a.y ? b : a));
-      shortest.parts.push({ block, x: 0, y: shortest.y });
-      shortest.y += block.h + gap;
-    }
-    return split.map(({ parts }) => blockOf(parts));
-  });
+function wrapped(layer: Block[], limit: number, gap: number): Block[] {
+  const wanted = Math.ceil(sum(layer, ({ h }) => h + gap) / limit);
+  const columns = Array.from({ length: Math.min(wanted, layer.length) }, () => ({ parts: [] as Part[], y: 0 }));
+  for (const block of layer) {
+    const shortest = columns.reduce((a, b) => (b.y < a.y ? b : a));
+    shortest.parts.push({ block, x: 0, y: shortest.y });
+    shortest.y += block.h + gap;
+  }
+  return columns.map(({ parts }) => blockOf(parts));
+}
+
+function sideBySide(columns: Block[]): Block {
   const height = greatest(columns, ({ h }) => h);
   let x = 0;
   return blockOf(

@@ -2,10 +2,10 @@ import type { Graph } from '../api/graph';
 import type { Node } from '../api/types';
 import type { Box, Point } from '../geometry';
 
-export const CARD = { w: 196, h: 42 };
+export const CARD = { w: 208, h: 42 };
 /** From one card to the next in a grid. */
-export const PITCH = { x: CARD.w + 14, y: CARD.h + 10 };
-export const LAYER_GAP = 84;
+export const PITCH = { x: CARD.w + 14, y: CARD.h + 6 };
+export const LAYER_GAP = 112;
 export const ZONE_PADDING = 18;
 export const ZONE_HEADER = 48;
 
@@ -55,7 +55,9 @@ export const routeKey = (source: string, target: string) => `${source}>${target}
 
 function familyOf(node: Node): string {
   const owner = node.parents[0];
-  if (node.kind === 'pod' && node.subkind !== 'StaticPod' && owner && owner !== node.host) {
+  if (node.pod?.config_hash)
+    return [node.cluster, node.namespace, node.name.replace(`-${node.pod.node}`, '')].join('/');
+  if (node.kind === 'pod' && owner && owner !== node.host) {
     return `${owner}/${node.name.replace(/(-[a-z0-9]{8,10})?-[a-z0-9]+$/, '')}`;
   }
   if (node.kind === 'container' || node.kind === 'process') {

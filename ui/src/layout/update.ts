@@ -81,7 +81,7 @@ function freeSpot(layout: Layout, taken: Occupancy, zone: string, wanted?: Point
   ].filter((box) => !surroundings || overlaps(box, surroundings));
   const fits = (spot: Point) => {
     const card = { ...spot, ...CARD };
-    if (!taken.isFree(grown(card, 4))) return false;
+    if (!taken.isFree(grown(card, 2))) return false;
     const claimed = grown(home ? zoneWith(home, card) : card, 6);
     return (!home || overlaps(grown(home, PITCH.y), card)) && !foreign.some((box) => overlaps(box, claimed));
   };

@@ -55,7 +55,7 @@ const SECTIONS: Record<string, [string, Shape[]][]> = {
   Edges: [
     ['from client to server', line({}, 1.2)],
     ['more traffic', line({}, 3.6)],
-    ['some attempts fail (✕ count)', line({ state: 'degraded' })],
+    ['some attempts fail', line({ state: 'degraded' })],
     ['all attempts fail', line({ state: 'failing' })],
     ['inferred or ambiguous', line({ evidence: 'inferred' })],
     ['stale', line({ stale: true })],
@@ -83,7 +83,8 @@ export function Legend() {
             </div>
           ))}
           <p className="quiet across">
-            Callers lie left of what they call. Cool colours tell namespaces apart; red and amber mean trouble.
+            Callers lie left of what they call. Edges between replicas run together; point at a node to see its own.
+            Cool colours tell namespaces apart; red and amber mean trouble.
           </p>
         </section>
       )}

@@ -7,7 +7,7 @@ import type { Pen } from './pen';
 import type { SceneNode } from './scene';
 
 /** The scales from which a card has its name, and its caption too. */
-export const NAMED_FROM = 0.33;
+export const NAMED_FROM = 0.34;
 const CAPTIONED_FROM = 0.72;
 
 export const DASHES = { stale: [5, 4], deduced: [1, 4], failing: [7, 5] };
@@ -30,7 +30,11 @@ export function drawCard(pen: Pen, node: SceneNode, box: Box, emphasis: Emphasis
   if (k < NAMED_FROM) {
     const strength =
       trouble || emphasis === 'lit' || selected ? 0.95 : node.gauge ? 0.15 + 0.85 * node.gauge.share : 0.5;
-    pen.add({ d, fill: trouble ?? (node.gauge ? 'accent' : colourOf(node)), alpha: alpha * strength });
+    pen.add({
+      d,
+      fill: trouble === 'warning' ? 'caution' : (trouble ?? (node.gauge ? 'accent' : colourOf(node))),
+      alpha: alpha * strength,
+    });
   } else {
     const dash = node.stale ? DASHES.stale : node.unprobed ? DASHES.deduced : undefined;
     const stroke = selected || emphasis === 'lit' ? 'accent' : (trouble ?? (dash ? 'muted' : 'line-strong'));
@@ -48,8 +52,8 @@ export function drawCard(pen: Pen, node: SceneNode, box: Box, emphasis: Emphasis
     drawContents(pen, node, box, alpha);
     pen.written.take(box);
   }
-  if (node.severity && node.severity !== 'info') {
-    const at = { x: box.x + box.w - 3 * k, y: box.y + 2 * k, scale: clamp(0.8 * k, 0.5, 1.2) };
+  if (node.severity && node.severity !== 'info' && k > 0.2) {
+    const at = { x: box.x + box.w - 5 * k, y: box.y + 4 * k, scale: clamp(0.8 * k, 0.5, 1.2) };
     pen.add(...badgeShapes(node.severity, at, alpha));
   }
 }
@@ -64,10 +68,17 @@ function drawContents(pen: Pen, node: SceneNode, box: Box, alpha: number): void 
   const x = box.x + inset * 1.85;
   let room = box.x + box.w - x - 7 * k;
   const half = (size: number) => Math.round(size * 2) / 2;
-  const nameFont = { size: half(roomy ? Math.max(12.5 * k, 10.5) : clamp(24 * k, 9, 11)), weight: roomy ? 600 : 500 };
+  const nameFont = { size: half(roomy ? Math.max(12.5 * k, 10.5) : clamp(21 * k, 9, 11.5)), weight: roomy ? 600 : 500 };
   const smallFont = { size: half(Math.max(10.5 * k, 9)), weight: 400 };
   const writeName = (y: number) => {
-    pen.add({ text: pen.fit(node.name, nameFont, room, 0.35), x, y, ...nameFont, fill: 'text', alpha });
+    pen.add({
+      text: pen.fit(node.name, nameFont, room, node.kind === 'outside' ? 0 : 0.3),
+      x,
+      y,
+      ...nameFont,
+      fill: 'text',
+      alpha,
+    });
   };
   const y = roomy ? middle + 8.5 * k : middle + 0.5;
 

@@ -1,11 +1,11 @@
 // Turns a scene and its layout into marks: the one description behind the screen, the PNG and the SVG.
 
-import { groupBy, sum } from '../collections';
-import { count } from '../format';
-import { boundsOf, centre, clamp, type Box } from '../geometry';
+import { greatest, groupBy, sum } from '../collections';
+import { compact, count } from '../format';
+import { boundsOf, centre, clamp, type Box, type Point } from '../geometry';
 import { REGION, SHELF, ZONE_HEADER, ZONE_PADDING, type Layout } from '../layout/model';
 import { DASHES, NAMED_FROM, drawCard, troubleOf, type Emphasis } from './cards';
-import { pointOn, type Course } from './course';
+import { pointOn, type Course, type Curve } from './course';
 import { hueOf, roundedBox } from './glyphs';
 import { round, type Colour, type Shape } from './marks';
 import type { Pen } from './pen';
@@ -49,24 +49,30 @@ export function draw(pen: Pen, { scene, layout, courses }: Picture, { selected, 
   pen.add({ d: roundedBox(pen.screen, 0), fill: 'canvas' });
   for (const [id, zone] of layout.zones) drawZone(pen, id, zone);
   // The more edges there are, the fainter each is, so that nodes and failures stand out of a dense map.
-  const faintness = clamp(8 / Math.sqrt(shown.length), 0.16, 0.9);
-  for (const course of quiet) {
-    const far = layout.cards.get(course.edge.source)?.zone !== layout.cards.get(course.edge.target)?.zone;
-    const own = far && shown.length > 60 ? faintness * 0.45 : Math.max(faintness, layout.zones.size > 2 ? 0.5 : 0);
-    drawEdge(pen, course, false, dimming ? own * 0.25 : own);
+  const bundles = bundled(quiet);
+  const strength = clamp(7 / Math.sqrt(bundles.length), 0.3, 0.9) * (dimming ? 0.25 : 1);
+  for (const bundle of bundles) {
+    const far =
+      bundles.length > 40 &&
+      bundle.some(({ edge }) => layout.cards.get(edge.source)?.zone !== layout.cards.get(edge.target)?.zone);
+    const weight = greatest(bundle, ({ edge }) => edge.weight);
+    const quietness = bundles.length > 12 ? clamp(0.4 + weight * 2, 0, 1) : 1;
+    drawBundle(pen, bundle, false, strength * quietness * (far ? 0.65 : 1));
   }
-  for (const course of failing) drawEdge(pen, course, false, dimming ? 0.2 : 0.9);
-  for (const course of front) drawEdge(pen, course, true, front.length > 60 ? 0.5 : 1);
+  for (const bundle of bundled(failing)) drawBundle(pen, bundle, false, dimming ? 0.2 : 0.9);
+  for (const bundle of bundled(front)) drawBundle(pen, bundle, true, front.length > 60 ? 0.6 : 1);
   for (const { node, box, emphasis } of placed) drawCard(pen, node, box, emphasis);
 
   for (const [id, zone] of layout.zones) drawZoneTitle(pen, id, zone, scene);
   if (pen.camera.k < NAMED_FROM) {
     nameStacks(pen, placed, layout);
   } else {
-    const labelled = dimming ? front : [...front, ...failing, ...(shown.length <= 24 ? quiet : [])];
-    for (const course of labelled.slice(0, 60)) labelEdge(pen, course, isLit(course.edge));
+    const labelled = dimming ? front : [...front, ...failing, ...(bundles.length <= 16 ? quiet : [])];
+    for (const bundle of bundled(labelled).slice(0, 60)) labelBundle(pen, bundle, isLit);
   }
 }
+
+const bundled = (courses: Course[]) => [...groupBy(courses, ({ bundle }) => bundle).values()];
 
 function drawZone(pen: Pen, id: string, zone: Box): void {
   const box = pen.project(zone);
@@ -82,7 +88,7 @@ function drawZoneTitle(pen: Pen, id: string, zone: Box, scene: Scene): void {
   if (!box) return;
   const { k } = pen.camera;
   const group = scene.groups.get(id);
-  const title = group ?? scene.regions.get(id) ?? (id === SHELF ? 'No connections in this view' : '');
+  const title = group ?? scene.regions.get(id) ?? (id === SHELF ? 'Unconnected' : '');
   const font = { size: Math.round(clamp(13 * k, 11, 16)), weight: 600 };
   const inset = Math.max(ZONE_PADDING * k, 4);
   const x = box.x + inset + (group ? 15 : 0);
@@ -103,34 +109,50 @@ export function edgeLook(
   return { stroke, dash: edge.state === 'failing' ? DASHES.failing : undefined };
 }
 
-function drawEdge(pen: Pen, { edge, curves }: Course, lit: boolean, strength: number): void {
+/** Draws each stretch once, however many edges share it, so that dashes stay dashes. */
+function drawBundle(pen: Pen, bundle: Course[], lit: boolean, strength: number): void {
+  const edge = bundle[0]?.edge;
+  if (!edge) return;
   const { k } = pen.camera;
   const look = edgeLook(edge);
   const stroke = lit && edge.state === 'ok' ? 'accent' : look.stroke;
   const alpha = edge.stale ? strength * 0.55 : strength;
-  const width = Math.max((1 + 2.4 * edge.weight) * Math.min(k, 1.2), lit || edge.state !== 'ok' ? 1.4 : 0.7);
+  const weight = greatest(bundle, (course) => course.edge.weight);
+  const width = Math.max((1 + 2.4 * weight) * Math.min(k, 1.2), lit || edge.state !== 'ok' ? 1.4 : 0.8);
   const head = k < 0.15 && !lit ? 0 : clamp(7 * k, 4, 8) + width * 0.8;
 
-  const points = curves.flatMap((curve, index) => (index === 0 ? curve : curve.slice(1))).map((p) => pen.point(p));
-  const [approach, tip] = points.slice(-2);
-  if (!approach || !tip) return;
-  const heading = Math.sign(tip.x - approach.x) || 1;
-  const arrow = { x: tip.x - heading * (head + 1), y: tip.y };
-  const [start, ...rest] = [...points.slice(0, -1), arrow].map(({ x, y }) => `${round(x)} ${round(y)}`);
-  const dash = look.dash?.map((length) => round(length * Math.max(1, width * 0.6)));
-  pen.add({ d: `M${start ?? ''}C${rest.join(' ')}`, stroke, width, dash, alpha });
-  if (head > 0) {
-    const d = `M0-.45 ${heading} 0 0 .45z`;
-    pen.add({ d, at: { ...arrow, scale: head }, fill: stroke, alpha: Math.min(alpha * 1.4, 1) });
+  const stretches = new Set<string>();
+  const arrows = new Set<string>();
+  const spell = ({ x, y }: Point) => `${round(x)} ${round(y)}`;
+  for (const { curves } of bundle) {
+    for (const curve of curves) {
+      const [start, pull, push, end] = curve.map((point) => pen.point(point)) as Curve;
+      if (curve === curves.at(-1) && head > 0) {
+        const length = head * (end.x < push.x ? -1 : 1);
+        end.x -= length;
+        push.x -= length;
+        arrows.add(
+          `M${spell({ x: end.x, y: end.y - head * 0.45 })}v${round(head * 0.9)}l${spell({ x: length, y: -head * 0.45 })}z`,
+        );
+      }
+      stretches.add(`M${spell(start)}C${spell(pull)} ${spell(push)} ${spell(end)}`);
+    }
   }
+  const dash = look.dash?.map((length) => round(length * Math.max(1, width * 0.6)));
+  pen.add({ d: [...stretches].join(''), stroke, width, dash, alpha });
+  if (head > 0) pen.add({ d: [...arrows].join(''), fill: stroke, alpha: Math.min(alpha * 1.4, 1) });
 }
 
-function labelEdge(pen: Pen, course: Course, lit: boolean): void {
-  const { label, state } = course.edge;
+function labelBundle(pen: Pen, bundle: Course[], isLit: (edge: SceneEdge) => boolean): void {
+  const course = bundle[Math.floor(bundle.length / 2)];
+  if (!course) return;
+  const { port, state } = course.edge;
+  const label = state === 'ok' ? port : `${compact(sum(bundle, ({ edge }) => edge.failed))} failed`;
   if (!label) return;
+  const lit = isLit(course.edge);
   const colour = state === 'ok' ? (lit ? 'accent' : 'muted') : edgeLook(course.edge).stroke;
   const font = { size: Math.round(clamp(10 * pen.camera.k, 9, 12)), weight: 500 };
-  for (const along of [0.5, 0.38, 0.62]) {
+  for (const along of [0.5, 0.42, 0.58, 0.3, 0.7]) {
     if (pen.plate(label, pen.point(pointOn(course, along)), font, colour, state === 'ok' ? undefined : colour)) return;
   }
 }
@@ -161,6 +183,6 @@ function nameStacks(pen: Pen, placed: Placed[], layout: Layout): void {
 function sharedName([first = '', ...others]: string[]): string {
   const words = first.split('-');
   while (words.length > 1 && !others.every((name) => `${name}-`.startsWith(`${words.join('-')}-`))) words.pop();
-  // Drops the hash that Kubernetes adds to the name of a ReplicaSet.
-  return others.length > 0 ? words.join('-').replace(/-(?=[a-z]*\d)[a-z0-9]{8,10}$/, '') : first;
+  // Drops the hash, which has no vowels, that Kubernetes adds to the name of a ReplicaSet.
+  return others.length > 0 ? words.join('-').replace(/-[^aeiou-]{8,10}$/, '') : first;
 }

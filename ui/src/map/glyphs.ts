@@ -32,7 +32,7 @@ export interface Glyph {
 
 export function hueOf(name: string | undefined): Colour {
   let hash = 0;
-  for (const character of name?.slice(0, 64) ?? '') hash = (hash * 31 + character.charCodeAt(0)) % 65_521;
+  for (const character of name?.slice(0, 64) ?? '') hash = (hash * 196 + character.charCodeAt(0)) % 65_521;
   return HUES[hash % HUES.length] ?? 'accent';
 }
 
@@ -64,7 +64,7 @@ export function badgeShapes(severity: Severity, at: Shape['at'], alpha = 1): Sha
   const [d, fill, sign] = (
     {
       error: ['M-3.7-9h7.4L9-3.7v7.4L3.7 9h-7.4L-9 3.7v-7.4z', 'error', 'M0-4.5v5M0 4.4v.1'],
-      warning: ['M0-9.5 10 8H-10z', 'warning', 'M0-2.8v4M0 4.7v.1'],
+      warning: ['M0-9.5 10 8H-10z', 'caution', 'M0-2.8v4M0 4.7v.1'],
       info: [OUTLINES.process, 'muted', 'M0-3.8v.1M0-.4v4.4'],
     } as const
   )[severity];

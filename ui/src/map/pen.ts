@@ -44,9 +44,17 @@ export class Pen {
   fit(text: string, font: Font, width: number, tail = 0): string {
     const whole = this.measure(text, font);
     if (whole <= width) return text;
+    // In a pod's name, the hash of its ReplicaSet says least.
+    const [, stem, suffix] = (tail > 0 && /^(.+)-[a-z0-9]{8,10}-([a-z0-9]{5})$/.exec(text)) || [];
+    if (stem && suffix) {
+      const fitting = [suffix, suffix.slice(1), suffix.slice(2)]
+        .map((end) => `${stem}…${end}`)
+        .find((short) => this.measure(short, font) <= width);
+      return fitting ?? this.fit(`${stem}…`, font, width);
+    }
     const letters = Array.from(text);
     for (let keep = Math.floor((letters.length * width) / whole) - 1; keep > 0; keep--) {
-      const end = keep < 11 ? 0 : Math.min(5, Math.floor(keep * tail));
+      const end = keep < 8 ? 0 : Math.min(5, Math.floor(keep * tail));
       const short = `${letters.slice(0, keep - end).join('')}…${letters.slice(letters.length - end).join('')}`;
       if (this.measure(short, font) <= width) return short;
     }

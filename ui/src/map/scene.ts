@@ -20,7 +20,8 @@ export interface SceneNode extends Glyph {
 }
 
 export interface SceneEdge extends Pick<Edge, 'id' | 'source' | 'target' | 'state' | 'evidence' | 'stale'> {
-  label: string;
+  port: string;
+  failed: number;
   /** From 0 for the quietest to 1 for the busiest. */
   weight: number;
 }
@@ -93,8 +94,8 @@ export function buildScene(graph: Graph, view: ViewName, metric: Metric | 'none'
     edges: Array.from(graph.edges.values(), (edge) => {
       const { id, source, target, state, evidence, stale } = edge;
       const port = edge.port === undefined ? '' : edge.protocol === 'tcp' ? `:${edge.port}` : portOf(edge);
-      const label = state === 'ok' ? port : `${port} ✕ ${count(failures(edge))}`.trim();
-      return { id, source, target, state, evidence, stale, label, weight: Math.cbrt(loadOf(edge) / busiest) };
+      const weight = Math.cbrt(loadOf(edge) / busiest);
+      return { id, source, target, state, evidence, stale, port, failed: failures(edge), weight };
     }),
     regions: new Map(nodes.map(({ namespace = '' }) => [REGION + namespace, brief(namespace)])),
     groups: new Map(graph.summary.groups.map((group) => [group.id, `${brief(group.name)} · ${count(group.members)}`])),

@@ -1,0 +1,95 @@
+import { expect, test } from 'vitest';
+
+import { grown, overlaps } from '../geometry';
+import { freshLayout } from './fresh';
+import { SHELF, type Layout, type LayoutInput, type LayoutNode, type Link } from './model';
+import { nextLayout } from './update';
+
+function seeded(seed: number) {
+  return (below: number) => (seed = (seed * 48_271) % 2_147_483_647) % below;
+}
+
+function nodeAt(index: number, grouped: boolean): LayoutNode {
+  const namespace = `ns${Math.floor(index / 3) % 7}`;
+  return {
+    id: `n${index}`,
+    name: `n${index}`,
+    namespace,
+    group: grouped ? namespace : '',
+    family: `f${Math.floor(index / 3)}`,
+  };
+}
+
+function graphOf(size: number, seed: number, grouped = false): LayoutInput {
+  const random = seeded(seed);
+  const links = Array.from({ length: size }, (): Link => [`n${random(size)}`, `n${random(size)}`]);
+  return {
+    nodes: Array.from({ length: size }, (_, index) => nodeAt(index, grouped)),
+    links: links.filter(([a, b]) => a !== b),
+  };
+}
+
+function faults({ cards, zones }: Layout): string[] {
+  const boxes = [...cards, ...zones];
+  return boxes.flatMap(([a, first], index) =>
+    boxes.slice(index + 1).flatMap(([b, second]) => {
+      const belongs = cards.get(a)?.zone === b;
+      return overlaps(grown(first, -0.01), second) === belongs
+        ? []
+        : `${a} ${belongs ? 'is outside' : 'overlaps'} ${b}`;
+    }),
+  );
+}
+
+const CASES = [5, 40, 200].flatMap((size) => [false, true].map((grouped) => ({ size, grouped })));
+
+test.each(CASES)('nothing overlaps, whatever the order of the input: %o', ({ size, grouped }) => {
+  const input = graphOf(size, size, grouped);
+  const layout = freshLayout(input);
+  expect(layout.cards.size).toBe(size);
+  expect(faults(layout)).toEqual([]);
+  expect(freshLayout({ nodes: input.nodes.toReversed(), links: input.links.toReversed() })).toEqual(layout);
+});
+
+test.each([12, 400])('callers lie left of callees among %i nodes without cycles', (size) => {
+  const nodes = Array.from({ length: size }, (_, index) => ({
+    ...nodeAt(index, false),
+    namespace: '',
+    family: `${index}`,
+  }));
+  const links = nodes.slice(1).map(({ id }, index): Link => [`n${Math.floor(index / 3)}`, id]);
+  const { cards } = freshLayout({ nodes, links });
+  expect(links.filter(([source, target]) => !((cards.get(source)?.x ?? NaN) < (cards.get(target)?.x ?? NaN)))).toEqual(
+    [],
+  );
+});
+
+test.each(CASES.slice(2))('nodes stay put while others come and go: %o', ({ size, grouped }) => {
+  const random = seeded(7);
+  let input = graphOf(size, 3, grouped);
+  let previous = freshLayout(input);
+  for (let round = 0; round < 25; round++) {
+    const gone = input.nodes[random(input.nodes.length)]?.id;
+    const kept = input.nodes.filter(({ id }) => id !== gone);
+    const peer = kept.find(({ id }) => previous.cards.get(id)?.zone !== SHELF)?.id ?? '';
+    const links = input.links.filter((link) => !link.includes(gone ?? ''));
+    const added = { ...nodeAt(random(size), grouped), id: `new${round}` };
+    input = { nodes: [...kept, added], links: round % 3 ? [...links, [peer, added.id]] : links };
+    const layout = nextLayout({ input, previous });
+    expect(faults(layout)).toEqual([]);
+    expect(kept.map(({ id }) => layout.cards.get(id))).toEqual(kept.map(({ id }) => previous.cards.get(id)));
+    previous = layout;
+  }
+});
+
+test('a group that outgrows its room pushes others down, and overlaps none', () => {
+  const input = graphOf(60, 5, true);
+  let previous = freshLayout(input);
+  for (let round = 0; round < 80; round++) {
+    input.nodes.push({ ...nodeAt((round % 2) * 3, true), id: `new${round}` });
+    const layout = nextLayout({ input, previous });
+    expect(faults(layout)).toEqual([]);
+    for (const [id, { x }] of previous.cards) expect(layout.cards.get(id)?.x).toBe(x);
+    previous = layout;
+  }
+});
