@@ -28,7 +28,7 @@ beforeAll(async () => {
   await Promise.all([shop(), unmirrored()]);
 });
 
-test('one manifest on three nodes is three pods, each with its own host, container and mirror', async () => {
+test.concurrent('one manifest on three nodes is three pods, each with its own host, container and mirror', async () => {
   const pods = await mirrored();
   expect(pods.map((pod) => [pod.name, pod.pod.node])).toEqual(nodes().map((node) => [`node-agent-${node}`, node]));
   expect(distinct(pods.map((pod) => pod.pod.uid))).toBe(1);
@@ -51,7 +51,7 @@ test('one manifest on three nodes is three pods, each with its own host, contain
   expect((await app.api.view('hosts')).nodes.filter((node) => node.kind === 'host')).toHaveLength(3);
 });
 
-test('a static pod whose mirror is refused is shown', async () => {
+test.concurrent('a static pod whose mirror is refused is shown', async () => {
   await eventually(async () => {
     const pod = theNode(await app.api.view('pods'), 'unmirrored-node1');
     expect(pod).toMatchObject({ state: 'running', namespace: 'kube-system', pod: { node: 'node1' } });
@@ -59,12 +59,12 @@ test('a static pod whose mirror is refused is shown', async () => {
   });
 });
 
-test('each api pod has its edge to db-0', async () => {
+test.concurrent('each api pod has its edge to db-0', async () => {
   const toDb = (lines) => lines.filter((line) => line.includes('-> db-0'));
   await eventually(async () => expect(toDb(podEdges(await app.api.view('pods')))).toEqual(toDb(shopEdges())));
 });
 
-test('the copies of a static pod are one workload', async () => {
+test.concurrent('the copies of a static pod are one workload', async () => {
   const pods = await mirrored();
   await eventually(async () => {
     const view = await app.api.view('workloads');
@@ -75,24 +75,26 @@ test('the copies of a static pod are one workload', async () => {
   });
 });
 
-test('an edited manifest that sets its own UID stays one pod, with the new containers', async () => {
+test.concurrent('an edited manifest that sets its own UID stays one pod, with the new containers', async () => {
   const uid = '0123456789abcdef0123456789abcdef';
-  const manifest = (container) => ({
+  const manifest = (version) => ({
     apiVersion: 'v1',
     kind: 'Pod',
     metadata: { name: 'edited', namespace: 'kube-system', uid },
-    spec: { terminationGracePeriodSeconds: 1, containers: [{ name: container, image: BUSYBOX }] },
+    spec: { terminationGracePeriodSeconds: 1, containers: [{ name: 'main', image: BUSYBOX, command: ['sleep', version] }] },
   });
-  const runs = async (container) => {
-    staticPod('node3', 'edited', manifest(container));
+  const runs = async (version) => {
+    staticPod('node3', 'edited', manifest(version));
     return eventually(async () => {
       const pod = theNode(await app.api.view('pods'), 'edited-node3');
       expect(pod).toMatchObject({ state: 'running', pod: { uid } });
-      expect((await runningChildren(pod.id)).map((child) => child.name)).toEqual([expect.stringContaining(container)]);
+      const containers = await runningChildren(pod.id);
+      expect(containers).toHaveLength(1);
+      expect((await app.api.node(containers[0].id)).facts).toContainEqual({ label: 'Command', value: `sleep ${version}` });
       return pod.id;
     });
   };
-  expect(await runs('before')).toBe(await runs('after'));
+  expect(await runs('10001')).toBe(await runs('10002'));
 });
 
 describe('the same pods have the same IDs', () => {
