@@ -6,10 +6,11 @@ use heddle_model::report::SLICE_MS;
 use heddle_model::{Endpoint, Kind, NodeId, Record};
 
 use super::{Scene, Suspicion};
+use crate::engine::Topic;
 use crate::graph::{Counts, End, Leg, Link};
 
 /// A shorter run of failures is a restart or a rollout.
-const SHORTEST_RUN_MS: i64 = 15_000;
+const SHORTEST_RUN_MS: i64 = 25_000;
 const FEWEST_FAILURES: u64 = 3;
 /// A client that has not tried for this long has stopped, unless it always waits longer.
 const QUIET_MS: i64 = 15_000;
@@ -147,7 +148,7 @@ fn awaits_start_up(scene: &Scene, Failure { client, server, .. }: &Failure) -> b
     });
     // A host-network pod that does not listen yet cannot be told from its host.
     let new_on_host = || {
-        let mut sandboxes = scene.reader.records(crate::engine::Topic::Sandboxes(server.id), Record::as_sandbox);
+        let mut sandboxes = scene.reader.records(Topic::Sandboxes(server.id), Record::as_sandbox);
         sandboxes.any(|(fact, it)| {
             it.host_network && scene.now_ms.saturating_sub(fact.origin.app_time(it.created_ms)) < STARTUP_MS
         })

@@ -27,7 +27,8 @@ pub const KINDS: &[Kind] = &[
     kind("static-pod-uid-shared", 10, static_pods::uid_shared),
     kind("container-restarting", 20, restarts::restarting),
     kind("service-without-endpoints", 30, services::without_endpoints),
-    kind("connections-failing", 20, connections::failing),
+    // On top of the 25 s that the failures must span.
+    kind("connections-failing", 10, connections::failing),
     // On top of the 15 s after which a probe is stale.
     kind("probe-silent", 10, blind_spots::probe_silent),
     // A new node must first pull the probe's image.

@@ -23,9 +23,16 @@ pub fn unclaimed<'a>(scene: &Scene<'a>) -> impl Iterator<Item = (&'a Fact, &'a N
 fn machine_of(scene: &Scene, cluster: &str, node: &Node) -> Option<NodeId> {
     let holders =
         node.addresses.iter().flat_map(|ip| scene.reader.records(Topic::Address(cluster, *ip), Record::as_address));
-    holders.filter(|(_, address)| address.network == 0 && address.until_ms == 0).find_map(|(fact, _)| {
+    let by_both = holders.filter(|(_, address)| address.network == 0 && address.until_ms == 0).find_map(|(fact, _)| {
         let id = &fact.origin.hello.machine.as_ref()?.machine_id;
         fact.origin.host.filter(|_| *id == node.machine_id || id.is_empty() || node.machine_id.is_empty())
+    });
+    // Where a probe cannot read addresses, the ID must do. A Node that is ready has a kubelet, so it is a clone.
+    by_both.or_else(|| {
+        let mut hosts =
+            scene.facts.filed(Topic::Machine(cluster, &node.machine_id)).iter().filter_map(|it| it.origin.host);
+        let host = hosts.next().filter(|host| !node.ready && hosts.all(|other| other == *host))?;
+        scene.facts.filed(Topic::Network(host, 0)).is_empty().then_some(host)
     })
 }
 
@@ -43,8 +50,7 @@ pub fn mismatch(scene: &Scene) -> Vec<Suspicion> {
             return None;
         }
         let mut evidence = vec![format!("The kubelet's name is {own}, from {}.", kubelet.name_origin)];
-        evidence
-            .extend(others.iter().map(|name| format!("The Node {name} has this machine's address and machine ID.")));
+        evidence.extend(others.iter().map(|name| format!("The Node {name} was registered by this machine.")));
         evidence.extend(contradicted.then(|| format!("The probe was started with --node-name {given}.")));
         let has_former_node = !others.is_empty();
         others.extend(contradicted.then_some(given));

@@ -125,7 +125,7 @@ impl<'a> Scene<'a> {
         let held = self.reader.records(Topic::Network(host, 0), Record::as_address).map(|(_, it)| it);
         match held.filter(|it| !it.local && it.until_ms == 0).min_by_key(|it| (it.ip.addr().is_ipv6(), it.ip)) {
             Some(address) => format!("{} ({})", self.name(host), address.ip),
-            None => self.name(host),
+            None => format!("{} ({host})", self.name(host)),
         }
     }
 }
