@@ -54,15 +54,6 @@ test('edges name their Service, and add up in services and namespaces', async ()
   });
 });
 
-test("a CronJob's pods belong to it, not to their Jobs", async () => {
-  await eventually(async () => {
-    const view = await app.api.view('workloads');
-    expect(named(view, /^nightly/)).toMatchObject([{ name: 'nightly', subkind: 'CronJob' }]);
-    expect(theNode(await app.api.view('pods'), /^nightly-/).parents).toContain(theNode(view, 'nightly').id);
-  });
-  expect(await factsOf('workloads', 'nightly')).toContain('* * * * *');
-});
-
 test('two clusters with the same names and addresses never mix', { timeout: 600_000 }, async () => {
   const state = await startLab('modern', 2);
   // The labs are not linked, so the second gets the app at the same address through its socket.
@@ -85,4 +76,14 @@ test('two clusters with the same names and addresses never mix', { timeout: 600_
     expect(named(await app.api.view(view), name).map((node) => node.cluster).sort(), view).toEqual(['east', 'west']);
   }
   expect((await app.api.findings()).filter((finding) => finding.kind.endsWith('-shared'))).toEqual([]);
+});
+
+// Last, since its first Job starts only on the minute.
+test("a CronJob's pods belong to it, not to their Jobs", async () => {
+  await eventually(async () => {
+    const view = await app.api.view('workloads');
+    expect(named(view, /^nightly/)).toMatchObject([{ name: 'nightly', subkind: 'CronJob' }]);
+    expect(theNode(await app.api.view('pods'), /^nightly-/).parents).toContain(theNode(view, 'nightly').id);
+  });
+  expect(await factsOf('workloads', 'nightly')).toContain('* * * * *');
 });
