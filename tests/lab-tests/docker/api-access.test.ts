@@ -1,0 +1,119 @@
+// Who may read the map, and who may report to it.
+
+import { readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { type Api, connect, eventually, freePort, heddle, scratch, start, startApp } from '../../harness/index.ts';
+
+/** An app with these flags and no others, and a client of it that holds no token. */
+async function bareApp(ip: string, ...flags: string[]) {
+  const process = await start('hub', heddle(), 'app', '--listen', `${ip}:0`, ...flags);
+  const [, port] = await process.waitForLog(/listening on http:\/\/\S+:(\d+)/);
+  const url = `http://127.0.0.1:${port}`;
+  return { process, url, api: await connect('hub', url) };
+}
+
+const simulate = (url: string, ...flags: string[]) => start('hub', heddle(), 'simulate', '--hosts', '1', '--app', url, ...flags);
+const statusOf = async (api: Api, token: string | null, headers = {}) =>
+  (await api.request('/api/v1/views', { token, headers })).status;
+const reported = (api: Api) => eventually(async () => (await api.status()).probe_count > 0);
+
+describe.concurrent('access', () => {
+  test('every route that the document does not call open needs the API token', async () => {
+    const { api, probeToken } = await startApp();
+    const { paths } = await api.get<{ paths: Record<string, { get: { security?: object[] } }> }>('/api/openapi.json');
+    const open = [];
+    for (const [template, { get }] of Object.entries(paths)) {
+      const path = template.replace('{view}', 'pods').replace('{id}', 'x');
+      const reply = await api.request(path, { token: null });
+      if (reply.status === 200) open.push(template);
+      else expect(reply).toMatchObject({ status: 401, headers: { 'www-authenticate': 'Bearer' } });
+      if (get.security) continue;
+      for (const token of ['wrong', probeToken]) expect((await api.request(path, { token })).status, path).toBe(401);
+    }
+    expect(open.sort()).toEqual(['/api/openapi.json', '/api/v1/session', '/healthz', '/readyz']);
+    expect((await api.request('/api/v1/ingest')).status).toBe(401);
+  });
+
+  test('a login gives a cookie that outlives a restart and is not the token', async () => {
+    const app = await startApp();
+    const session = (method: string, body?: object, headers = {}) =>
+      app.api.request('/api/v1/session', {
+        method,
+        token: null,
+        body: body && JSON.stringify(body),
+        headers: { 'content-type': 'application/json', ...headers },
+      });
+    expect(JSON.parse((await session('GET')).text)).toEqual({ logged_in: false });
+    expect((await session('POST', { token: app.probeToken })).status).toBe(401);
+    expect((await session('POST', { token: 'x'.repeat(20_000) })).status).toBe(413);
+
+    const set = (await session('POST', { token: app.apiToken })).headers['set-cookie']![0]!;
+    expect(set).toMatch(/^heddle_session=[\w.]+; Max-Age=\d+; HttpOnly; SameSite=Strict$/);
+    const cookie = set.split(';')[0]!;
+    await app.restart();
+    expect(await statusOf(app.api, null, { cookie })).toBe(200);
+    expect(JSON.parse((await session('GET', undefined, { cookie })).text)).toEqual({ role: 'admin', logged_in: true });
+    expect(await statusOf(app.api, null, { cookie: `heddle_session=${app.apiToken}` })).toBe(401);
+    expect((await session('DELETE')).headers['set-cookie']![0]).toContain('Max-Age=0');
+    const behindTls = await session('POST', { token: app.apiToken }, { 'x-forwarded-proto': 'https' });
+    expect(behindTls.headers['set-cookie']![0]).toMatch(/; Secure$/);
+  });
+
+  test('on loopback no token is needed, under our own names only', async () => {
+    const { api, url, process } = await bareApp('127.0.0.1', '--allow-host', 'map.test');
+    expect(await api.get('/api/v1/session')).toEqual({ role: 'viewer', logged_in: false });
+    expect(await statusOf(api, null, { host: 'localhost:4040' })).toBe(200);
+    expect(await statusOf(api, null, { host: 'map.test' })).toBe(200);
+    const foreign = await api.request('/api/v1/views', { headers: { host: 'other.test:4040' } });
+    expect(foreign).toMatchObject({ status: 403, text: expect.stringContaining('--allow-host') });
+    expect((await api.request('/api/v1/ingest', { headers: { origin: 'http://other.test' } })).status).toBe(403);
+    const simulator = await simulate(url);
+    await reported(api);
+    await simulator.stop();
+    expect(process.log()).not.toContain('#token=');
+  });
+
+  test('beyond loopback the app makes its tokens, and keeps them under --data-dir', async () => {
+    const data = join(scratch(), 'data');
+    const first = await bareApp('0.0.0.0', '--data-dir', data, '--log-level', 'trace');
+    const token = (await first.process.waitForLog(/log in at http:\/\/127\.0\.0\.1:\d+\/#token=(\w{48})\n/))[1]!;
+    expect([await statusOf(first.api, null), await statusOf(first.api, token)]).toEqual([401, 200]);
+    expect((await first.api.request('/api/v1/ingest')).status).toBe(401);
+    await first.process.stop();
+    const probeToken = join(data, 'probe-token');
+    expect(statSync(probeToken).mode & 0o777).toBe(0o600);
+    expect(first.process.log()).not.toContain(readFileSync(probeToken, 'utf8').trim());
+    expect(first.process.log().split(token)).toHaveLength(2);
+
+    const second = await bareApp('0.0.0.0', '--data-dir', data);
+    const simulator = await simulate(second.url, '--probe-token-file', probeToken);
+    await reported(await connect('hub', second.url, token));
+    await simulator.stop();
+  });
+
+  test('a probe waits for the token that the app shares, and anonymous viewers need none', async () => {
+    const [file, port] = [join(scratch(), 'probe-token'), freePort()];
+    const simulator = await simulate(`127.0.0.1:${port}`, '--probe-token-file', file, '--wait-for-token');
+    await simulator.waitForLog(/waiting for the probe token/);
+    await start('hub', heddle(), 'app', '--listen', `0.0.0.0:${port}`, '--anonymous', 'viewer', '--generate-probe-token', file);
+    const api = await connect('hub', `http://127.0.0.1:${port}`);
+    await reported(api);
+    expect((await api.request('/api/v1/ingest')).status).toBe(401);
+    await simulator.stop();
+  });
+
+  test('a token file is read again at each attempt, and no log shows a token', async () => {
+    const app = await startApp({ args: ['--log-level', 'trace'] });
+    const file = join(scratch(), 'token');
+    writeFileSync(file, 'the-old-token\n');
+    const simulator = await simulate(app.url, '--probe-token-file', file, '--log-level', 'trace');
+    await simulator.waitForLog(/401/);
+    writeFileSync(file, `${app.probeToken}\r\n`);
+    await reported(app.api);
+    await simulator.stop();
+    for (const token of ['the-old-token', app.probeToken, app.apiToken]) {
+      expect(simulator.log() + app.process.log()).not.toContain(token);
+    }
+  });
+});
