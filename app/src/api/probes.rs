@@ -85,7 +85,7 @@ impl Connection {
             && self.write(Message::Close(Some(CloseFrame { code, reason: reason.into() }))).await.is_ok()
         {
             // Closing a socket with unread data resets it, and the sender could lose our last words.
-            api.shutdown.run_until_cancelled(sleep(Duration::from_secs(1))).await;
+            api.shutdown.run_until_cancelled(sleep(Duration::from_secs(5))).await;
         }
     }
 
