@@ -110,7 +110,8 @@ fn token(config: &Config, url: &str) -> Result<Option<String>, Fault> {
         None => return Ok(None),
     };
     let unusable = |cause: String| {
-        Fault::new(format!("cannot use the token in {}: {cause}", path.display()), "put a bearer token in that file")
+        // After `token:`, the cause would be masked.
+        Fault::new(format!("cannot use the token in {} ({cause})", path.display()), "put a bearer token in that file")
     };
     let token = procfs::read(path).map_err(|error| unusable(error.to_string()))?;
     match token.trim_ascii() {
