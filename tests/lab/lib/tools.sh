@@ -2,7 +2,7 @@
 # Installs what a profile lacks.
 
 install_tools() {
-  local package missing=() packages=(iproute2 util-linux procps socat curl jq)
+  local package missing=() packages=(iproute2 util-linux procps socat curl jq zstd)
   [ "$PROFILE" = hub ] ||
     packages+=(docker.io containerd runc containernetworking-plugins iptables conntrack busybox-static openssl dnsmasq-base)
   command -v dpkg-query >/dev/null || die "the lab installs Debian packages, and this machine has no dpkg"
