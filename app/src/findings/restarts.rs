@@ -45,7 +45,7 @@ pub fn restarting(scene: &Scene) -> Vec<Suspicion> {
             _ => format!("Its last output says why: {logs}"),
         };
         Some(Suspicion {
-            subjects: vec![node.id],
+            subjects: vec![case, node.id],
             message: format!("{name} keeps restarting.{harm}"),
             plural: format!("replicas of {} keep restarting.{harm}", scene.name(family)),
             evidence: vec![format!("{name} has restarted {} times{ending}.", container.restarts)],

@@ -84,7 +84,7 @@ pub fn unexpanded(scene: &Scene) -> Vec<Suspicion> {
             };
             let fault = format!("got the literal text {reference} in the value of {flag}.");
             suspicions.push(Suspicion {
-                subjects: vec![id],
+                subjects: vec![case, id],
                 message: format!("{} {fault}", scene.name(id)),
                 plural: format!("replicas of {} {fault}", scene.name(family)),
                 evidence: vec![format!("{} was given {flag}{separator}{value}", scene.name(id))],
