@@ -110,7 +110,9 @@ export class Api {
 }
 
 function queryString(params: Params): string {
-  const query = new URLSearchParams(Object.entries(params).map(([key, value]): [string, string] => [key, String(value)]));
+  const query = new URLSearchParams(
+    Object.entries(params).map(([key, value]): [string, string] => [key, String(value)]),
+  );
   return query.size > 0 ? `?${query}` : '';
 }
 

@@ -14,6 +14,6 @@ export function onCleanup(step: () => unknown): () => Promise<void> {
 /** Undoes everything, newest first. One failure does not stop the rest. */
 export async function cleanUp(): Promise<void> {
   const failures: unknown[] = [];
-  for (let step; (step = pending.pop()); ) await step().catch((error: unknown) => failures.push(error));
+  for (let step; (step = pending.pop());) await step().catch((error: unknown) => failures.push(error));
   if (failures.length > 0) throw new AggregateError(failures, `clean-up failed: ${failures.join('\n')}`);
 }

@@ -50,7 +50,14 @@ export async function startApp(options: AppOptions = {}): Promise<App> {
   const [probeToken, apiToken] = [`probe-token-of-app-${port}`, `api-token-of-app-${port}`];
   const url = `http://${address(host)}:${port}`;
   const argv = [heddle(), command, '--listen', `[::]:${port}`, '--data-dir', scratch()];
-  argv.push('--probe-token', probeToken, '--api-token', apiToken, ...(anonymous ? ['--anonymous', 'viewer'] : []), ...args);
+  argv.push(
+    '--probe-token',
+    probeToken,
+    '--api-token',
+    apiToken,
+    ...(anonymous ? ['--anonymous', 'viewer'] : []),
+    ...args,
+  );
   const api = await connect(host, url, apiToken);
 
   const launch = async () => {
@@ -101,7 +108,9 @@ export function startProbe(host: string, app: Destination, options: ProbeOptions
 /** Starts a probe on every node, and on Kubernetes a cluster probe on the hub. Returns them by host. */
 export async function startProbes(app: Destination, options: ProbeOptions = {}): Promise<Record<string, Process>> {
   const hosts = [...nodes(options.state), ...(hasKubernetes(options.state) ? ['hub'] : [])];
-  return Object.fromEntries(await Promise.all(hosts.map(async (host) => [host, await startProbe(host, app, options)] as const)));
+  return Object.fromEntries(
+    await Promise.all(hosts.map(async (host) => [host, await startProbe(host, app, options)] as const)),
+  );
 }
 
 export interface SimulatorOptions extends Extras {
@@ -109,8 +118,21 @@ export interface SimulatorOptions extends Extras {
   seed?: number;
 }
 
-export function startSimulator(app: Destination, { hosts = 3, seed = 1, args = [], env }: SimulatorOptions = {}): Promise<Process> {
-  const argv = ['simulate', '--app', app.url, '--probe-token', app.probeToken, '--hosts', `${hosts}`, '--seed', `${seed}`];
+export function startSimulator(
+  app: Destination,
+  { hosts = 3, seed = 1, args = [], env }: SimulatorOptions = {},
+): Promise<Process> {
+  const argv = [
+    'simulate',
+    '--app',
+    app.url,
+    '--probe-token',
+    app.probeToken,
+    '--hosts',
+    `${hosts}`,
+    '--seed',
+    `${seed}`,
+  ];
   return start('hub', heddle(), ...argv, ...args, { env });
 }
 

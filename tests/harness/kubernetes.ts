@@ -16,7 +16,13 @@ export async function kubectlGet<T = any>(...args: string[]): Promise<T> {
 
 /** Applies YAML, or objects. Returns a function that deletes them, as clean-up does. */
 export async function apply(manifest: string | object | object[]): Promise<() => Promise<void>> {
-  const input = typeof manifest === 'string' ? manifest : [manifest].flat().map((item) => JSON.stringify(item)).join('\n');
+  const input =
+    typeof manifest === 'string'
+      ? manifest
+      : [manifest]
+          .flat()
+          .map((item) => JSON.stringify(item))
+          .join('\n');
   const remove = onCleanup(() => kubectl('delete', '--ignore-not-found', '--timeout=180s', '-f', '-', { input }));
   // A new namespace takes no pods until its service account exists.
   await eventually(() => kubectl('apply', '--validate=false', '-f', '-', { input }), { timeout: 30_000 });

@@ -87,5 +87,14 @@ export async function start(host: string, ...words: Words): Promise<Process> {
     }, patience);
 
   onCleanup(stop);
-  return { pid: Number(String(announcement[0])), machinePid, exited, running: () => running, log, waitForLog, signal, stop };
+  return {
+    pid: Number(String(announcement[0])),
+    machinePid,
+    exited,
+    running: () => running,
+    log,
+    waitForLog,
+    signal,
+    stop,
+  };
 }

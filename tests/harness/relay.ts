@@ -40,7 +40,12 @@ export async function expose(host: string, server: Server, port = freePort()): P
   const sockets = new Set<Socket>();
   server.on('connection', (socket) => sockets.add(socket.on('close', () => sockets.delete(socket))));
   await once(server.listen(socketPath), 'listening');
-  const relay = await start(host, 'socat', `TCP6-LISTEN:${port},fork,reuseaddr,backlog=128,nodelay`, `UNIX-CONNECT:${socketPath}`);
+  const relay = await start(
+    host,
+    'socat',
+    `TCP6-LISTEN:${port},fork,reuseaddr,backlog=128,nodelay`,
+    `UNIX-CONNECT:${socketPath}`,
+  );
   const close = onCleanup(async () => {
     await relay.stop();
     server.close();

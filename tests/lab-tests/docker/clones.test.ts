@@ -1,7 +1,17 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
 import {
-  BUSYBOX, eventually, labPath, nodes, onCleanup, runContainer, sh, startApp, startProbe, startProbes, theNode,
+  BUSYBOX,
+  eventually,
+  labPath,
+  nodes,
+  onCleanup,
+  runContainer,
+  sh,
+  startApp,
+  startProbe,
+  startProbes,
+  theNode,
 } from '../../harness/index.ts';
 
 beforeAll(async () => {
@@ -38,8 +48,11 @@ test('perfect clones, with one MAC address too, are two hosts that keep their ID
   // The lab's own traffic stays on its subnet, so the default route is free to lead nowhere.
   for (const node of nodes()) {
     onCleanup(() => sh(node, 'ip link del cloned; ip route replace default via 10.77.0.1'));
-    await sh(node, `ip link add cloned address 02:00:00:c1:01:ed up type veth peer name cloned-peer
-      ip link set cloned-peer up; ip route replace default dev cloned`);
+    await sh(
+      node,
+      `ip link add cloned address 02:00:00:c1:01:ed up type veth peer name cloned-peer
+      ip link set cloned-peer up; ip route replace default dev cloned`,
+    );
   }
   const app = await startApp();
   await startProbes(app);

@@ -4,7 +4,19 @@ import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import {
-  address, connect, edgeLines, eventually, heddle, named, on, onCleanup, openBrowser, REPO, scratch, theNode, tryOn,
+  address,
+  connect,
+  edgeLines,
+  eventually,
+  heddle,
+  named,
+  on,
+  onCleanup,
+  openBrowser,
+  REPO,
+  scratch,
+  theNode,
+  tryOn,
 } from '../../harness/index.ts';
 
 const URL = 'http://127.0.0.1:4040';
@@ -43,7 +55,8 @@ test('the app is published on loopback alone', async () => {
 });
 
 test.for(['workloads', 'services'])('Compose services and their calls fill the view %s', async (name) => {
-  const label = (node) => (node.namespace === 'heddle' && /^(web|api|db|cache)$/.test(node.name) ? node.name : undefined);
+  const label = (node) =>
+    node.namespace === 'heddle' && /^(web|api|db|cache)$/.test(node.name) ? node.name : undefined;
   await eventually(async () => {
     const view = await api.view(name, { namespace: 'heddle' });
     expect(edgeLines(view, label)).toEqual(DEMO);
@@ -61,10 +74,14 @@ test('Chromium finds the containers and the separate static pods', async () => {
 
   await page.goto(`${URL}/?view=containers&mode=table&group=none&q=ns:heddle`);
   const services = ['api', 'app', 'cache', 'db', 'probe', 'simulator', 'web'];
-  await eventually(async () => expect((await cells('[role=rowheader]')).sort()).toEqual(services.map((name) => `heddle-${name}-1`)));
+  await eventually(async () =>
+    expect((await cells('[role=rowheader]')).sort()).toEqual(services.map((name) => `heddle-${name}-1`)),
+  );
 
   await page.goto(`${URL}/?view=pods&mode=table&group=none&q=node-agent`);
-  await eventually(async () => expect(await cells('[role=rowheader]')).toEqual(Array(3).fill(expect.stringContaining('node-agent-'))));
+  await eventually(async () =>
+    expect(await cells('[role=rowheader]')).toEqual(Array(3).fill(expect.stringContaining('node-agent-'))),
+  );
   expect(new Set(await cells('[data-column=host]')).size).toBe(3);
   expect(new Set(named(await api.view('pods'), /^node-agent-/).map((node) => node.pod.uid)).size).toBe(1);
   expect(await page.locator('body').innerText()).toMatch(/simulated/i);

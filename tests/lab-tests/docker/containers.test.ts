@@ -2,8 +2,20 @@
 
 import { beforeAll, describe, expect, test } from 'vitest';
 import {
-  address, BUSYBOX, docker, edgeLines, eventually, freePort, named, nodes, on, runContainer, startApp, startProbe,
-  stopDaemon, theNode,
+  address,
+  BUSYBOX,
+  docker,
+  edgeLines,
+  eventually,
+  freePort,
+  named,
+  nodes,
+  on,
+  runContainer,
+  startApp,
+  startProbe,
+  stopDaemon,
+  theNode,
 } from '../../harness/index.ts';
 
 let app;

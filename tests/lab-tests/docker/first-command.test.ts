@@ -4,13 +4,29 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import {
-  BUSYBOX, connect, edgeLines, eventually, openBrowser, REPO, runContainer, start, theNode,
+  BUSYBOX,
+  connect,
+  edgeLines,
+  eventually,
+  openBrowser,
+  REPO,
+  runContainer,
+  start,
+  theNode,
 } from '../../harness/index.ts';
 
 test("the README's first command shows the map of the host that it runs on", async () => {
   const [command] = readFileSync(join(REPO, 'README.md'), 'utf8').match(/scripts\/\w+/);
   await runContainer('node2', 'shelf', BUSYBOX, 'httpd', '-f', '-h', '/www');
-  await runContainer('node2', 'reader', '--link=shelf', BUSYBOX, 'sh', '-c', 'while :; do wget -qO- shelf; sleep 1; done');
+  await runContainer(
+    'node2',
+    'reader',
+    '--link=shelf',
+    BUSYBOX,
+    'sh',
+    '-c',
+    'while :; do wget -qO- shelf; sleep 1; done',
+  );
   await runContainer('node1', 'elsewhere', BUSYBOX);
 
   const run = await start('node2', command, { env: { BUILD_PROFILE: 'dev' } });
@@ -20,7 +36,12 @@ test("the README's first command shows the map of the host that it runs on", asy
   const api = await connect('node2', url);
   await eventually(async () => {
     const view = await api.view('containers');
-    expect(view.nodes.filter((node) => node.kind === 'container').map((node) => node.name).sort()).toEqual(['reader', 'shelf']);
+    expect(
+      view.nodes
+        .filter((node) => node.kind === 'container')
+        .map((node) => node.name)
+        .sort(),
+    ).toEqual(['reader', 'shelf']);
     expect(edgeLines(view)).toContain('reader -> shelf:80');
     expect(theNode(await api.view('processes'), 'heddle')).toMatchObject({ pid: run.pid, simulated: false });
   });

@@ -2,9 +2,20 @@
 
 import { createServer } from 'node:http';
 import { expect, test } from 'vitest';
-import { address6, BUSYBOX, connect, eventually, expose, on, openBrowser, runContainer, start } from '../../harness/index.ts';
+import {
+  address6,
+  BUSYBOX,
+  connect,
+  eventually,
+  expose,
+  on,
+  openBrowser,
+  runContainer,
+  start,
+} from '../../harness/index.ts';
 
-const greeter = () => createServer((_, response) => response.setHeader('content-type', 'text/html').end('<h1>hello</h1>'));
+const greeter = () =>
+  createServer((_, response) => response.setHeader('content-type', 'text/html').end('<h1>hello</h1>'));
 
 test('a server in the test is reached from hosts, from the test and from a browser', async () => {
   const { address } = await expose('node1', greeter());
@@ -27,6 +38,8 @@ test('a process is paused, resumed and stopped by its own ID', async () => {
 
 test('a published port answers over IPv6', async () => {
   await runContainer('node1', 'six', '-p', '8086:80', BUSYBOX, 'httpd', '-f', '-h', '/www');
-  await eventually(async () => expect(await on('hub', 'curl', '-fsS', '-m5', `http://[${address6('node1')}]:8086/`)).toBe('ok'));
+  await eventually(async () =>
+    expect(await on('hub', 'curl', '-fsS', '-m5', `http://[${address6('node1')}]:8086/`)).toBe('ok'),
+  );
   expect(await on('node1', 'conntrack', '-L', '-f', 'ipv6', '--dst-nat')).toContain('src=fd78:1:');
 });

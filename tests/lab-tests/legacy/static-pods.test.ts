@@ -2,14 +2,30 @@
 
 import { beforeAll, describe, expect, test } from 'vitest';
 import {
-  BUSYBOX, docker, edgeLines, eventually, kubectlGet, named, nodes, podEdges, shop, shopEdges, startApp, startProbe,
-  startProbes, staticPod, stopDaemon, theNode, unmirrored,
+  BUSYBOX,
+  docker,
+  edgeLines,
+  eventually,
+  kubectlGet,
+  named,
+  nodes,
+  podEdges,
+  shop,
+  shopEdges,
+  startApp,
+  startProbe,
+  startProbes,
+  staticPod,
+  stopDaemon,
+  theNode,
+  unmirrored,
 } from '../../harness/index.ts';
 
 let app;
 let probes;
 
-const agents = async (api) => named(await api.view('pods'), /^node-agent-/).sort((a, b) => a.name.localeCompare(b.name));
+const agents = async (api) =>
+  named(await api.view('pods'), /^node-agent-/).sort((a, b) => a.name.localeCompare(b.name));
 const identities = (pods) => pods.map(({ id, name, host, pod }) => ({ id, name, host, ...pod }));
 const withoutMirror = (pods) => identities(pods).map(({ mirror_uid, ...rest }) => rest);
 const distinct = (values) => new Set(values).size;
@@ -70,7 +86,9 @@ test.concurrent('the copies of a static pod are one workload', async () => {
     const view = await app.api.view('workloads');
     const workload = theNode(view, 'node-agent');
     expect(workload).toMatchObject({ subkind: 'StaticPod', namespace: 'kube-system', members: 3 });
-    expect((await app.api.node(workload.id)).children.map((pod) => pod.id).sort()).toEqual(pods.map((pod) => pod.id).sort());
+    expect((await app.api.node(workload.id)).children.map((pod) => pod.id).sort()).toEqual(
+      pods.map((pod) => pod.id).sort(),
+    );
     expect(edgeLines(view)).toContain('web -> node-agent:9100');
   });
 });
@@ -81,7 +99,10 @@ test.concurrent('an edited manifest that sets its own UID stays one pod, with th
     apiVersion: 'v1',
     kind: 'Pod',
     metadata: { name: 'edited', namespace: 'kube-system', uid },
-    spec: { terminationGracePeriodSeconds: 1, containers: [{ name: 'main', image: BUSYBOX, command: ['sleep', version] }] },
+    spec: {
+      terminationGracePeriodSeconds: 1,
+      containers: [{ name: 'main', image: BUSYBOX, command: ['sleep', version] }],
+    },
   });
   const runs = async (version) => {
     staticPod('node3', 'edited', manifest(version));
@@ -90,7 +111,10 @@ test.concurrent('an edited manifest that sets its own UID stays one pod, with th
       expect(pod).toMatchObject({ state: 'running', pod: { uid } });
       const containers = await runningChildren(pod.id);
       expect(containers).toHaveLength(1);
-      expect((await app.api.node(containers[0].id)).facts).toContainEqual({ label: 'Command', value: `sleep ${version}` });
+      expect((await app.api.node(containers[0].id)).facts).toContainEqual({
+        label: 'Command',
+        value: `sleep ${version}`,
+      });
       return pod.id;
     });
   };

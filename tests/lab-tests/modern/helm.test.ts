@@ -3,8 +3,26 @@ import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import {
-  apply, connect, edgeLines, eventually, heddle, kubectl, kubectlGet, lab, labPath, nodes, on, onCleanup, podEdges, podsReady,
-  REPO, scratch, shop, shopEdges, theNode, tryOn,
+  apply,
+  connect,
+  edgeLines,
+  eventually,
+  heddle,
+  kubectl,
+  kubectlGet,
+  lab,
+  labPath,
+  nodes,
+  on,
+  onCleanup,
+  podEdges,
+  podsReady,
+  REPO,
+  scratch,
+  shop,
+  shopEdges,
+  theNode,
+  tryOn,
 } from '../../harness/index.ts';
 
 const CHART = 'deploy/helm/heddle';
@@ -15,7 +33,8 @@ let uninstall;
 const helmWords = (...args) => ['helm', '--kubeconfig', labPath('admin.conf'), '--namespace', 'heddle', ...args];
 const helm = (...args) => on('hub', ...helmWords(...args));
 const secret = async () => (await kubectlGet('secret', '-n', 'heddle', 'heddle')).data;
-const render = async (...args) => parseAllDocuments(await helm('template', 'heddle', CHART, ...args)).map((part) => part.toJS());
+const render = async (...args) =>
+  parseAllDocuments(await helm('template', 'heddle', CHART, ...args)).map((part) => part.toJS());
 const probePod = (objects) => objects.find((object) => object.kind === 'DaemonSet').spec.template;
 
 /** A client that comes through the Service, with the token of the Secret. */
@@ -27,7 +46,11 @@ async function client() {
 function healthyProbes(api) {
   return eventually(async () => {
     const probes = (await api.status()).probes;
-    expect(probes.map((probe) => `${probe.role} ${probe.state}`).sort()).toEqual(['cluster live', 'node live', 'node live']);
+    expect(probes.map((probe) => `${probe.role} ${probe.state}`).sort()).toEqual([
+      'cluster live',
+      'node live',
+      'node live',
+    ]);
     expect(probes.flatMap((probe) => probe.sources).filter((source) => source.state !== 'ok')).toEqual([]);
     const nodeProbes = probes.filter((probe) => probe.role === 'node');
     for (const { sources } of nodeProbes) {
@@ -70,7 +93,8 @@ test("the edges between pods are exactly the shop's and Heddle's own", async () 
 test('workloads shows web -> api -> db, with metrics', async () => {
   await eventually(async () => {
     const view = await api.view('workloads');
-    const label = (node) => (node.kind === 'workload' && node.namespace === 'shop' ? `${node.subkind}/${node.name}` : undefined);
+    const label = (node) =>
+      node.kind === 'workload' && node.namespace === 'shop' ? `${node.subkind}/${node.name}` : undefined;
     expect(edgeLines(view, label)).toEqual([
       'DaemonSet/api -> StatefulSet/db:5432 via shop/db',
       'Deployment/web -> DaemonSet/api:8080 via shop/api',
@@ -82,7 +106,9 @@ test('workloads shows web -> api -> db, with metrics', async () => {
 test('the app has its volume, asks for a token, and finds nothing wrong', async () => {
   expect((await kubectlGet('pvc', '-n', 'heddle', 'heddle')).status.phase).toBe('Bound');
   expect((await api.request('/api/v1/views/pods', { token: null })).status).toBe(401);
-  await eventually(async () => expect((await api.findings()).filter((finding) => finding.severity !== 'info')).toEqual([]));
+  await eventually(async () =>
+    expect((await api.findings()).filter((finding) => finding.severity !== 'info')).toEqual([]),
+  );
 });
 
 test('an upgrade keeps the generated tokens', async () => {
@@ -95,7 +121,9 @@ test('an upgrade keeps the generated tokens', async () => {
 test('the probe may list pods at its kubelet and nothing more', async () => {
   const may = async (part, ...right) => {
     const as = `--as=system:serviceaccount:heddle:heddle-${part}`;
-    return (await tryOn('hub', 'kubectl', '--kubeconfig', labPath('admin.conf'), 'auth', 'can-i', as, ...right)).stdout.trim();
+    return (
+      await tryOn('hub', 'kubectl', '--kubeconfig', labPath('admin.conf'), 'auth', 'can-i', as, ...right)
+    ).stdout.trim();
   };
   expect(await may('probe', 'get', 'nodes', '--subresource=pods')).toBe('yes');
   expect(await may('probe', 'get', 'nodes', '--subresource=proxy')).toBe('no');
@@ -104,7 +132,9 @@ test('the probe may list pods at its kubelet and nothing more', async () => {
 
   const { spec } = probePod(await render());
   expect(spec.containers[0].securityContext.privileged).toBeUndefined();
-  expect(spec.volumes.flatMap((volume) => volume.hostPath ?? [])).toEqual([{ path: '/var/lib/kubelet/pki/kubelet.crt', type: 'File' }]);
+  expect(spec.volumes.flatMap((volume) => volume.hostPath ?? [])).toEqual([
+    { path: '/var/lib/kubelet/pki/kubelet.crt', type: 'File' },
+  ]);
 });
 
 test('on a cluster without nodes/pods, the probe gets no right and does not ask its kubelet', async () => {
@@ -131,7 +161,21 @@ test.for([
 
 test('the plain manifests work too', async () => {
   await uninstall();
-  await kubectl('create', 'secret', 'generic', '-n', 'heddle', 'heddle', '--from-literal=probe-token=for-the-probes-alone', '--from-literal=api-token=for-the-people-alone');
-  await apply(readFileSync(join(REPO, 'deploy/kubernetes/heddle.yaml'), 'utf8').replaceAll('image: "heddle:', 'image: "lab.test/heddle:'));
+  await kubectl(
+    'create',
+    'secret',
+    'generic',
+    '-n',
+    'heddle',
+    'heddle',
+    '--from-literal=probe-token=for-the-probes-alone',
+    '--from-literal=api-token=for-the-people-alone',
+  );
+  await apply(
+    readFileSync(join(REPO, 'deploy/kubernetes/heddle.yaml'), 'utf8').replaceAll(
+      'image: "heddle:',
+      'image: "lab.test/heddle:',
+    ),
+  );
   await healthyProbes(await client());
 });

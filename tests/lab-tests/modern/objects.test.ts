@@ -4,13 +4,27 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import {
-  apply, edgeLines, eventually, kubectl, named, podEdges, REPO, shop, shopEdges, start, startApp, startLab, startProbes, theNode,
+  apply,
+  edgeLines,
+  eventually,
+  kubectl,
+  named,
+  podEdges,
+  REPO,
+  shop,
+  shopEdges,
+  start,
+  startApp,
+  startLab,
+  startProbes,
+  theNode,
 } from '../../harness/index.ts';
 
 let app;
 
 const details = async (view, name) => app.api.node(theNode(await app.api.view(view), name).id);
-const factsOf = async (view, name) => (await details(view, name)).facts.map((fact) => `${fact.label}: ${fact.value}`).join('\n');
+const factsOf = async (view, name) =>
+  (await details(view, name)).facts.map((fact) => `${fact.label}: ${fact.value}`).join('\n');
 
 beforeAll(async () => {
   app = await startApp();
@@ -49,7 +63,9 @@ test('edges name their Service, and add up in services and namespaces', async ()
       'service/api -> service/db:5432 via shop/db',
       'workload/web -> service/api:8080 via shop/api',
     ]);
-    const namespaces = edgeLines(await app.api.view('namespaces'), (node) => (node.kind === 'namespace' ? node.name : undefined));
+    const namespaces = edgeLines(await app.api.view('namespaces'), (node) =>
+      node.kind === 'namespace' ? node.name : undefined,
+    );
     expect(namespaces).toEqual(['shop -> kube-system:9100']);
   });
 });
@@ -67,13 +83,25 @@ test('two clusters with the same names and addresses never mix', { timeout: 600_
       const clusterOf = new Map(nodes.map((node) => [node.id, node.cluster]));
       expect(edges.filter((edge) => clusterOf.get(edge.source) !== clusterOf.get(edge.target))).toEqual([]);
       for (const cluster of ['east', 'west']) {
-        expect(podEdges({ nodes, edges: edges.filter((edge) => clusterOf.get(edge.source) === cluster) })).toEqual(shopEdges());
+        expect(podEdges({ nodes, edges: edges.filter((edge) => clusterOf.get(edge.source) === cluster) })).toEqual(
+          shopEdges(),
+        );
       }
     },
     { timeout: 240_000 },
   );
-  for (const [view, name] of [['hosts', 'node1'], ['namespaces', 'shop'], ['services', 'db'], ['workloads', 'node-agent']]) {
-    expect(named(await app.api.view(view), name).map((node) => node.cluster).sort(), view).toEqual(['east', 'west']);
+  for (const [view, name] of [
+    ['hosts', 'node1'],
+    ['namespaces', 'shop'],
+    ['services', 'db'],
+    ['workloads', 'node-agent'],
+  ]) {
+    expect(
+      named(await app.api.view(view), name)
+        .map((node) => node.cluster)
+        .sort(),
+      view,
+    ).toEqual(['east', 'west']);
   }
   expect((await app.api.findings()).filter((finding) => finding.kind.endsWith('-shared'))).toEqual([]);
 });
