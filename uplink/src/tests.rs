@@ -67,7 +67,9 @@ async fn a_resync_or_a_new_connection_gets_a_snapshot() {
         assert_eq!(next(&mut app).await, (1, true, 1));
         section.edit().put(Source::ok("b", ""));
         assert_eq!(next(&mut app).await, (1, false, 1));
-        app.send(Message::binary(Reply { resync: true, error: "gap".into(), ..Reply::default() }.to_bytes())).await.unwrap();
+        app.send(Message::binary(Reply { resync: true, error: "gap".into(), ..Reply::default() }.to_bytes()))
+            .await
+            .unwrap();
         assert_eq!(next(&mut app).await, (2, true, 2));
         drop(app);
         assert_eq!(next(&mut accept(&listener).await).await, (3, true, 2));
