@@ -1,0 +1,51 @@
+//! Makes known traffic. Each reply names its server, so a client's own tally is the truth that the
+//! map is scored against, whatever NAT lies between.
+
+mod client;
+mod server;
+
+use std::error::Error;
+use std::process::ExitCode;
+
+const USAGE: &str = "usage: traffic serve NAME PORT...
+       traffic call SEED COUNT PER_SECOND tcp|long|udp|sendto ADDRESS:PORT
+       traffic sink PORT
+       traffic hold COUNT ADDRESS:PORT
+       traffic scan ADDRESS FIRST_PORT LAST_PORT";
+
+/// A request begins with its own length and that of the reply, in two bytes each.
+const HEADER: usize = 4;
+/// A reply begins with the server's name and port, padded with spaces.
+const SIGNATURE: usize = 48;
+
+type Outcome = Result<(), Box<dyn Error>>;
+
+fn main() -> ExitCode {
+    let words: Vec<String> = std::env::args().skip(1).collect();
+    run(&words.iter().map(String::as_str).collect::<Vec<_>>()).map_or_else(
+        |error| {
+            eprintln!("traffic: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn run(words: &[&str]) -> Outcome {
+    match *words {
+        ["serve", name, ref ports @ ..] => server::serve(name, ports),
+        ["sink", port] => server::sink(port.parse()?),
+        ["call", seed, count, rate, style, to] => {
+            client::call(seed.parse()?, count.parse()?, rate.parse()?, style, to.parse()?)
+        }
+        ["hold", count, to] => client::hold(count.parse()?, to.parse()?),
+        ["scan", to, first, last] => client::scan(to.parse()?, first.parse()?..=last.parse()?),
+        _ => Err(USAGE.into()),
+    }
+}
+
+fn wait_for_ever() -> ! {
+    loop {
+        std::thread::park();
+    }
+}

@@ -1,0 +1,27 @@
+// Puts the generator in src/ into the lab.
+
+import { execFileSync } from 'node:child_process';
+import { copyFileSync, cpSync, existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { lab, labPath, type Process, REPO, scratch } from '../../tests/harness/index.ts';
+
+/** BusyBox and /bin/traffic. */
+export const TRAFFIC = 'lab.test/traffic:1';
+
+/** Loads the image on every node, and returns the generator's path on the hosts. */
+export async function installTraffic(): Promise<string> {
+  const binary = labPath('traffic');
+  if (existsSync(binary)) return binary;
+  const root = join(scratch(), 'root');
+  cpSync(labPath('busybox'), root, { recursive: true, verbatimSymlinks: true });
+  const flags = ['--edition=2024', '-O', '-Ctarget-feature=+crt-static', '-Cstrip=symbols'];
+  execFileSync('rustc', [...flags, '-o', join(root, 'bin/traffic'), join(REPO, 'bench/accuracy/src/main.rs')]);
+  await lab('image', TRAFFIC, root, '["sh", "-c", "trap exit TERM; sleep 2147483647 & wait"]');
+  copyFileSync(join(root, 'bin/traffic'), binary);
+  return binary;
+}
+
+/** A process's resident memory now (`VmRSS`) or at its peak (`VmHWM`). */
+export function mebibytes({ machinePid }: Process, field: 'VmRSS' | 'VmHWM' = 'VmRSS'): number {
+  return Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${machinePid}/status`, 'utf8'))?.[1]) / 1024;
+}
