@@ -1,6 +1,6 @@
 // Paths between two Docker hosts, with the hub as a client that has no probe.
 
-import { address, docker, eventually, on, runContainer } from '../../tests/harness/index.ts';
+import { address, address6, docker, eventually, on, runContainer } from '../../tests/harness/index.ts';
 import { type Client, FIRST_PORT, PORTS, PUBLISHED, ROUNDS, type Scenario } from './scenario.ts';
 import { installTraffic, TRAFFIC } from './traffic.ts';
 
@@ -23,7 +23,7 @@ export async function dockerScenario(): Promise<Scenario> {
   const publish = ['tcp', 'udp'].map((protocol) => `-p${range(FIRST_PORT + PUBLISHED)}:${range(FIRST_PORT)}/${protocol}`);
   // Started in this order, the two servers have one IPv4 address, each on its own host.
   const near = await server('node1', 'near', ...publish);
-  const far = await server('node2', 'far', ...publish);
+  await server('node2', 'far', ...publish);
   await server('node1', 'beside');
   const from = (name: string) => client('node1', name);
   const onHost = (host: string, name: string): Client => ({ name, run: (...args) => on(host, binary, ...args) });
@@ -35,7 +35,7 @@ export async function dockerScenario(): Promise<Scenario> {
     paths: [
       { name: 'Bridge', client: await from('bridge-client'), address: near.ipv4 },
       { name: 'Bridge, IPv6', client: await from('ipv6-client'), address: near.ipv6 },
-      { name: 'Routed between hosts, IPv6', client: await from('routed-client'), address: far.ipv6 },
+      { name: 'Published port, IPv6', client: await from('remote-ipv6-client'), address: `[${address6('node2')}]`, shift },
       { name: 'Published port of another host', client: await from('remote-client'), address: address('node2'), shift },
       // docker-proxy answers UDP from the bridge's address, which a connected socket does not accept.
       { name: 'docker-proxy, from a container', client: await from('proxy-client'), address: address('node1'), shift, tcpOnly: true },

@@ -2,7 +2,7 @@
 
 import { type App, eventually, named, type Node, sleep, startApp, startProbe, startProbes } from '../../tests/harness/index.ts';
 import { FIRST_PORT, NODE_PORT, type Path, PUBLISHED, ROUNDS, type Scenario } from './scenario.ts';
-import { type Counts, type Drawn, type Result, score, type True } from './score.ts';
+import { type Counts, type Drawn, type Result, score, sum, type True } from './score.ts';
 
 export interface Plan {
   seed: number;
@@ -17,6 +17,7 @@ export interface Measured extends Result {
 
 /** Figures reach the app within a sweep and a heartbeat. */
 const SETTLE_MS = 6000;
+const CATCH_UP_MS = 10_000;
 
 async function watched(scenario: Scenario, ebpf: string, capture: string): Promise<App> {
   const app = await startApp();
@@ -47,6 +48,15 @@ async function drawn(app: App, scenario: Scenario, truth: True[], round: number)
     const counts = { connections, sent: metrics.bytes_sent, received: metrics.bytes_received };
     return ours ? [{ from, to: `${server}:${port}/${protocol}`, ...counts }] : [];
   });
+}
+
+/** Gives a starved probe a little longer, for as long as the map has less than was made. */
+async function caughtUp(mode: 'on' | 'off', truth: True[], read: () => Promise<Drawn[]>): Promise<Drawn[]> {
+  const keys = mode === 'on' ? (['connections', 'sent', 'received'] as const) : (['connections'] as const);
+  for (const deadline = Date.now() + CATCH_UP_MS; ; await sleep(1000)) {
+    const edges = await read();
+    if (Date.now() > deadline || keys.every((key) => sum(edges, key) >= sum(truth, key))) return edges;
+  }
 }
 
 export async function measure(scenario: Scenario, plan: Plan): Promise<Record<'on' | 'off', Measured>> {
@@ -81,8 +91,10 @@ export async function measure(scenario: Scenario, plan: Plan): Promise<Record<'o
     const last = short >= plan.short || round === ROUNDS.at(-1);
     await (last ? scenario.churn((path) => call(path, 'tcp', 100, 200)) : Promise.all(scenario.paths.map(exercise)));
 
+    console.error(`round ${round + 1}: ${short} short connections so far`);
     await sleep(SETTLE_MS);
-    for (const mode of ['on', 'off'] as const) score(results[mode], truth, await drawn(apps[mode], scenario, truth, round));
+    const read = async (mode: 'on' | 'off') => score(results[mode], truth, await caughtUp(mode, truth, () => drawn(apps[mode], scenario, truth, round)));
+    await Promise.all([read('on'), read('off')]);
     if (last) break;
   }
   for (const mode of ['on', 'off'] as const) {

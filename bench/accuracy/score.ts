@@ -48,7 +48,7 @@ export function total(scores: Iterable<Score>): Score {
   return sum;
 }
 
-function sum(edges: Counts[], key: keyof Counts): number {
+export function sum(edges: Counts[], key: keyof Counts): number {
   return edges.reduce((all, edge) => all + edge[key], 0);
 }
 

@@ -20,12 +20,13 @@ mod shown;
 mod slices;
 mod socket;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 
 use anyhow::bail;
-use heddle_model::Outbox;
 use heddle_model::report::{Source, SourceState};
+use heddle_model::{Key, Outbox};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::collector::Collector;
@@ -72,8 +73,18 @@ pub fn start(outbox: &Outbox, settings: Settings, mask: Mask) -> anyhow::Result<
     let section = outbox.section();
     let (stop, stopped) = mpsc::channel();
     let thread = std::thread::Builder::new().name("kernel".into()).spawn(move || {
-        let mut collector = Collector::new(section, mask, tracer, source);
-        while stopped.recv_timeout(collector.step()) == Err(RecvTimeoutError::Timeout) {}
+        let collect = || {
+            let mut collector = Collector::new(section.clone(), mask, tracer, source);
+            while stopped.recv_timeout(collector.step()) == Err(RecvTimeoutError::Timeout) {}
+        };
+        // What was last reported would otherwise pass for current.
+        if catch_unwind(AssertUnwindSafe(collect)).is_err() {
+            let cause = "a fault in the probe stopped its reading of processes and connections";
+            let remedy = "Restart the probe, and report the panic in its log as a bug.";
+            section.edit().retain(|key| *key == Key::Host);
+            section.edit().put(Source::degraded("connections", cause, remedy));
+            section.ready();
+        }
     })?;
     Ok(Running { stop, thread: Some(thread) })
 }

@@ -4,7 +4,7 @@ import { testAccuracy } from '../../../bench/accuracy/expectations.ts';
 testAccuracy(dockerScenario, {
   Bridge: true,
   'Bridge, IPv6': true,
-  'Routed between hosts, IPv6': true,
+  'Published port, IPv6': true,
   'Published port of another host': true,
   'Published port, from outside': true,
   'docker-proxy, from a container': true,

@@ -4,7 +4,7 @@
 install_tools() {
   local package missing=() packages=(iproute2 util-linux procps socat curl jq zstd)
   [ "$PROFILE" = hub ] ||
-    packages+=(docker.io containerd runc containernetworking-plugins iptables conntrack busybox-static openssl dnsmasq-base)
+    packages+=(docker.io containerd runc containernetworking-plugins iptables conntrack busybox-static openssl dnsmasq-base bpftool)
   command -v dpkg-query >/dev/null || die "the lab installs Debian packages, and this machine has no dpkg"
   for package in "${packages[@]}"; do
     [ "$(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
