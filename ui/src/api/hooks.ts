@@ -39,7 +39,8 @@ export function useResource<T>(path: string | undefined, everyMs: number): Resou
           if (!active()) return;
           const problem = toProblem(error);
           setState((last) => ({ path, problem, data: last.path === path ? last.data : undefined }));
-          if (problem.status === 404 || problem.status === 400) return;
+          // What has gone may come back, as after a restart of the app, but seldom does.
+          if (!isPassing(problem)) await sleep(10_000, controller.signal);
         }
         await sleep(everyMs, controller.signal);
       }

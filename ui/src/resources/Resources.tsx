@@ -79,8 +79,7 @@ function HostCard({ host, containers, metric }: { host: Node; containers: Node[]
     tile.w > 40 &&
     tile.h > 18 && (
       <>
-        <Line>{name}</Line>
-        {tile.h > 34 && <small>{format(tile.value)}</small>}
+        <Line>{name.slice(0, 200)}</Line> {tile.h > 34 && <small>{format(tile.value)}</small>}
       </>
     );
   return (
@@ -113,7 +112,7 @@ function HostCard({ host, containers, metric }: { host: Node; containers: Node[]
               </div>
             );
           }
-          const label = visible(joined([node.name.slice(0, 200), node.namespace?.slice(0, 200), format(tile.value)]));
+          const label = visible(joined([`${node.name.slice(0, 200)} ${format(tile.value)}`, node.namespace?.slice(0, 200)]));
           return (
             <button
               key={node.id}

@@ -3,7 +3,7 @@ import type { ViewName } from '../api/types';
 import { sum } from '../collections';
 import { count, joined, ofView, plural } from '../format';
 import { Line } from '../parts/Text';
-import { NO_FILTERS } from '../state/actions';
+import { NO_FILTERS, NO_SELECTION } from '../state/actions';
 import { navigate } from '../state/location';
 
 /** What a view holds, and all that it leaves out. */
@@ -31,7 +31,7 @@ export function Summary({ graph, view }: { graph: Graph; view: ViewName }) {
         </button>
       )}
       {folded > 0 && (
-        <button className="text-button" onClick={() => navigate({ unfold: ['all'], fold: [] })}>
+        <button className="text-button" onClick={() => navigate({ ...NO_SELECTION, unfold: ['all'], fold: [] })}>
           Unfold all
         </button>
       )}

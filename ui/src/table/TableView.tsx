@@ -2,7 +2,7 @@ import { useMemo } from 'react';
 
 import type { Graph } from '../api/graph';
 import type { ViewName } from '../api/types';
-import { capitalised, count } from '../format';
+import { byText, capitalised, count } from '../format';
 import { Segments } from '../parts/controls';
 import { Line } from '../parts/Text';
 import { openNode, selectEdge, selectNode, toggleGroup } from '../state/actions';
@@ -41,7 +41,9 @@ export function TableView({ graph, view }: { graph: Graph; view: ViewName }) {
 }
 
 function NodeGrid({ graph, view }: { graph: Graph; view: ViewName }) {
-  const rows = useMemo(() => [...graph.nodes.values()], [graph]);
+  // Comparing names is slow, and rows that are in order already take one pass.
+  const order = useMemo(() => [...graph.structure.nodes.values()].sort((a, b) => byText(a.name, b.name)), [graph.structure]);
+  const rows = useMemo(() => order.flatMap(({ id }) => graph.nodes.get(id) ?? []), [order, graph]);
   const columns = useMemo(() => nodeColumns(graph, rows), [graph, rows]);
   return (
     <Grid
