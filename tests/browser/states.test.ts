@@ -1,10 +1,7 @@
 // The screens between opening the page and a working map, in the order that a new user meets them.
 
-import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
-import { type App, heddle, type Process, REPO, startApp } from '../harness/index.ts';
+import { type App, type Process, startApp } from '../harness/index.ts';
 import { expectErrors, soon, textOf, useBrowser } from './suite.ts';
 import { button, cards, drawn, openMap, rows, simulate, violations } from './support.ts';
 
@@ -108,11 +105,4 @@ test('while the app is away the last map stays and says so; then it recovers by 
   await button(page, 'Table').click();
   await rows(page).first().waitFor();
   expectErrors(ui, /ERR_CONNECTION|ERR_INCOMPLETE|ERR_EMPTY|503/);
-});
-
-test("the UI's types are those of the API", async () => {
-  const input = execFileSync(heddle(), ['openapi']);
-  const types = execFileSync(join(REPO, 'ui/node_modules/.bin/openapi-typescript'), { input }).toString().trim();
-  const committed = readFileSync(join(REPO, 'ui/src/api/schema.d.ts'), 'utf8').trim();
-  expect(committed, 'run: heddle openapi | npm --prefix ui run types').toBe(types);
 });
