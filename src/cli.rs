@@ -13,12 +13,16 @@ use heddle_uplink::{AppUrl, Token};
 use ipnet::IpNet;
 use tracing::Level;
 
+use crate::Failure;
+use crate::access::AccessArgs;
+
 pub const VIEWS: [&str; 8] =
     ["processes", "containers", "images", "pods", "workloads", "services", "namespaces", "hosts"];
 
 /// A live map of processes, containers, pods and hosts
 #[derive(Parser)]
 #[command(name = "heddle", version)]
+#[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 pub enum Command {
     /// Map this machine: the app and a probe in one process
     Run {
@@ -28,6 +32,8 @@ pub enum Command {
         token: ProbeToken,
         #[command(flatten)]
         probe: ProbeArgs,
+        #[command(flatten)]
+        access: AccessArgs,
     },
     /// Join the probes' reports into one map, and serve its UI and API
     App {
@@ -35,6 +41,8 @@ pub enum Command {
         app: AppArgs,
         #[command(flatten)]
         token: ProbeToken,
+        #[command(flatten)]
+        access: AccessArgs,
     },
     /// Report this host, or its cluster, to an app
     Probe {
@@ -105,6 +113,12 @@ pub struct AppArgs {
     pub data_dir: Option<PathBuf>,
     #[command(flatten)]
     pub api_token: ApiToken,
+    /// A TOML file of more tokens, and of the roles of groups and users; read again when it changes
+    #[arg(long, value_name = "FILE")]
+    pub access_file: Option<PathBuf>,
+    /// The address at which browsers reach the app, with any path prefix
+    #[arg(long, value_name = "URL")]
+    pub public_url: Option<AppUrl>,
     /// Make a probe token in this file, unless it holds one, for probes that share the file
     #[arg(long, value_name = "FILE", conflicts_with_all = ["probe_token", "probe_token_file"])]
     pub generate_probe_token: Option<PathBuf>,
@@ -149,8 +163,12 @@ pub struct ApiToken {
 }
 
 impl ApiToken {
+    pub fn token(self) -> Option<Token> {
+        self.api_token.or(self.api_token_file.map(Token::File))
+    }
+
     pub fn read(self) -> anyhow::Result<Option<String>> {
-        read_token(self.api_token.or(self.api_token_file.map(Token::File)).as_ref(), "--api-token-file")
+        read_token(self.token().as_ref(), "--api-token-file")
     }
 }
 
@@ -163,7 +181,21 @@ pub fn read_token(token: Option<&Token>, flag: &'static str) -> anyhow::Result<O
 pub struct AppAddress {
     /// The app: a host, host:port, or an http(s) URL with any path prefix
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:4040")]
-    pub app: AppUrl,
+    app: AppUrl,
+    /// The CA that issued the app's certificate [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    app_ca: Option<PathBuf>,
+}
+
+impl AppAddress {
+    pub fn resolve(self) -> Result<AppUrl, Failure> {
+        let (has_ca, app) = (self.app_ca.is_some(), self.app.trusting(self.app_ca));
+        if has_ca && app.route("").scheme() != "https" {
+            return Err(Failure::Usage(anyhow::anyhow!("--app-ca needs an --app that starts with https://")));
+        }
+        has_ca.then(|| app.tls()).transpose().map_err(|error| Failure::Usage(error.context("--app-ca")))?;
+        Ok(app)
+    }
 }
 
 #[derive(Args)]
@@ -306,7 +338,7 @@ fn listen(text: &str) -> Result<SocketAddr, &'static str> {
     found.ok_or("give an address and a port, such as 127.0.0.1:4040, or 0.0.0.0:4040 to serve other machines")
 }
 
-fn token(text: &str) -> anyhow::Result<Token> {
+pub fn token(text: &str) -> anyhow::Result<Token> {
     Token::Value(text.into()).read().map(Token::Value)
 }
 
@@ -319,9 +351,12 @@ fn host_name(text: &str) -> Result<String, &'static str> {
 fn network(text: &str) -> Result<(String, IpNet), &'static str> {
     let named = text.rsplit_once('=').filter(|(name, _)| !name.trim().is_empty());
     let (name, range) = named.ok_or("give a name and a range, such as office=10.1.0.0/16")?;
-    let range = range.trim().parse().or_else(|_| range.trim().parse::<std::net::IpAddr>().map(IpNet::from));
-    let range: IpNet = range.map_err(|_| "the range must be like 10.1.0.0/16 or fd00::/8")?;
-    Ok((name.trim().into(), range.trunc()))
+    Ok((name.trim().into(), self::range(range)?))
+}
+
+pub fn range(text: &str) -> Result<IpNet, &'static str> {
+    let range = text.trim().parse().or_else(|_| text.trim().parse::<std::net::IpAddr>().map(IpNet::from));
+    range.map(|range: IpNet| range.trunc()).map_err(|_| "the range must be like 10.1.0.0/16 or fd00::/8")
 }
 
 fn mute(text: &str) -> Result<Mute, String> {

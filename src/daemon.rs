@@ -9,13 +9,14 @@ use heddle_uplink::{Target, Token};
 use tokio_util::sync::CancellationToken;
 
 use crate::Failure;
+use crate::access::AccessArgs;
 use crate::cli::{AppArgs, ProbeArgs, ProbeToken, SimulateArgs, TargetArgs, read_token};
 
 type Outcome = Result<ExitCode, Failure>;
 
-pub async fn app(args: AppArgs, token: ProbeToken) -> Outcome {
+pub async fn app(args: AppArgs, access: AccessArgs, token: ProbeToken) -> Outcome {
     let shutdown = prepare()?;
-    finished(bind(args, token).await?.serve(shutdown).await)
+    finished(bind(args, access, token).await?.serve(shutdown).await)
 }
 
 pub async fn probe(target: TargetArgs, args: ProbeArgs) -> Outcome {
@@ -25,12 +26,12 @@ pub async fn probe(target: TargetArgs, args: ProbeArgs) -> Outcome {
     finished(run_probe(target, shutdown).await)
 }
 
-pub async fn run(args: AppArgs, probe: ProbeArgs, token: ProbeToken) -> Outcome {
+pub async fn run(args: AppArgs, access: AccessArgs, probe: ProbeArgs, token: ProbeToken) -> Outcome {
     let run_probe = configure_probe(probe).map_err(Failure::Usage)?;
     let shutdown = prepare()?;
-    let app = bind(args, token).await?;
-    let address = app.address().to_string().parse().map_err(Failure::Failed)?;
-    let target = Target::new(address, app.probe_token().map(|token| Token::Value(token.into())));
+    let mut app = bind(args, access, token).await?;
+    let address = app.inner_address().and_then(|address| address.to_string().parse()).map_err(Failure::Failed)?;
+    let target = Target::new(address, app.probe_token());
     // Whichever half ends first stops the other.
     let probing = async {
         let _stop = shutdown.drop_guard_ref();
@@ -57,13 +58,22 @@ fn finished(result: anyhow::Result<()>) -> Outcome {
     result.map(|()| ExitCode::SUCCESS).map_err(Failure::Failed)
 }
 
-async fn bind(args: AppArgs, token: ProbeToken) -> Result<App, Failure> {
+async fn bind(args: AppArgs, access: AccessArgs, token: ProbeToken) -> Result<App, Failure> {
+    let (probe_token, api_token) = (token.token(), args.api_token.token());
+    read_token(probe_token.as_ref(), "--probe-token-file").map_err(Failure::Usage)?;
+    read_token(api_token.as_ref(), "--api-token-file").map_err(Failure::Usage)?;
     let config = heddle_app::Config {
         listen: args.listen,
         data_dir: args.data_dir,
-        probe_token: read_token(token.token().as_ref(), "--probe-token-file").map_err(Failure::Usage)?,
+        probe_token,
         shared_probe_token: args.generate_probe_token,
-        api_token: args.api_token.read().map_err(Failure::Usage)?,
+        api_token,
+        access_file: args.access_file,
+        public_url: args.public_url,
+        tls: access.tls.config().map_err(Failure::Usage)?,
+        oidc: access.oidc.config(),
+        proxy: access.proxy.config().map_err(Failure::Usage)?,
+        review: access.review.config().map_err(Failure::Usage)?,
         anonymous: args.anonymous,
         allowed_hosts: args.allow_host,
         networks: args.network,
@@ -99,7 +109,7 @@ async fn resolve(args: TargetArgs, shutdown: &CancellationToken) -> Result<Optio
         _ => {}
     }
     read_token(token.as_ref(), "--probe-token-file").map_err(Failure::Usage)?;
-    Ok(Some(Target::new(args.app.app, token)))
+    Ok(Some(Target::new(args.app.resolve()?, token)))
 }
 
 #[cfg(target_os = "linux")]

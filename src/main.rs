@@ -1,5 +1,6 @@
 //! The one binary: settings and wiring.
 
+mod access;
 mod cli;
 mod client;
 mod daemon;
@@ -54,13 +55,13 @@ fn start() -> Result<ExitCode, Failure> {
     }
     let outcome = runtime.block_on(async {
         match settings.command {
-            Command::Run { app, probe, token, .. } => daemon::run(app, probe, token).await,
-            Command::App { app, token, .. } => daemon::app(app, token).await,
+            Command::Run { app, probe, token, access } => daemon::run(app, access, probe, token).await,
+            Command::App { app, token, access } => daemon::app(app, access, token).await,
             Command::Probe { target, probe, .. } => daemon::probe(target, probe).await,
             Command::Simulate { target, simulate, .. } => daemon::simulate(target, simulate).await,
             Command::Get { client, get, .. } => client::get(client, get).await,
             Command::Doctor { client, fail_on, .. } => client::doctor(client, fail_on).await,
-            Command::Health { app, .. } => client::health(app.app).await,
+            Command::Health { app, .. } => client::health(app.resolve()?).await,
             Command::Openapi { .. } => client::print_json(&heddle_app::openapi()).map(|()| ExitCode::SUCCESS),
         }
     });

@@ -11,4 +11,4 @@ pub mod query;
 pub mod schema;
 pub mod views;
 
-pub use api::{App, Asset, Config, Role, openapi};
+pub use api::{App, Asset, Config, OidcConfig, ProxyConfig, ReviewConfig, Role, TlsConfig, check_access_file, openapi};

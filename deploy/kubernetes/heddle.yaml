@@ -211,9 +211,9 @@ spec:
             - {name: kubelet-certificate, mountPath: /etc/kubelet/kubelet.crt, readOnly: true}
       volumes:
         - name: tokens
-          secret:
-            secretName: heddle
-            items: [{key: probe-token, path: probe-token}]
+          projected:
+            sources:
+              - secret: {name: heddle, items: [{key: probe-token, path: probe-token}]}
         # The file alone: the kubelet's private keys lie beside it.
         - name: kubelet-certificate
           hostPath: {path: "/var/lib/kubelet/pki/kubelet.crt", type: File}
@@ -267,21 +267,21 @@ spec:
           command: [/heddle, app]
           args:
             - --probe-token-file=/etc/heddle/probe-token
-            - --api-token-file=/etc/heddle/api-token
+            - "--api-token-file=/etc/heddle/api-token"
             - --listen=[::]:4040
             - --data-dir=/data
           ports:
             - {name: http, containerPort: 4040}
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: HTTP}
             periodSeconds: 2
             failureThreshold: 60
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: HTTP}
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /readyz, port: http, scheme: HTTP}
             periodSeconds: 5
             timeoutSeconds: 5
           securityContext:
@@ -293,8 +293,9 @@ spec:
             - {name: data, mountPath: /data}
       volumes:
         - name: tokens
-          secret:
-            secretName: heddle
+          projected:
+            sources:
+              - secret: {name: heddle}
         - name: data
           persistentVolumeClaim:
             claimName: heddle
@@ -357,6 +358,6 @@ spec:
             - {name: tokens, mountPath: /etc/heddle, readOnly: true}
       volumes:
         - name: tokens
-          secret:
-            secretName: heddle
-            items: [{key: probe-token, path: probe-token}]
+          projected:
+            sources:
+              - secret: {name: heddle, items: [{key: probe-token, path: probe-token}]}

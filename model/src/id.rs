@@ -73,7 +73,8 @@ impl NodeId {
 
     /// The same across reboots and probe restarts, and shared by perfect clones.
     pub fn host(machine: &Machine) -> Self {
-        Self::of(Kind::Host, "machine", None, &[&machine.machine_id, &machine.dmi_uuid, &machine.uplink_mac])
+        let parts: [&str; 4] = [&machine.machine_id, &machine.dmi_uuid, &machine.uplink_mac, &machine.vouched_for];
+        Self::of(Kind::Host, "machine", None, &parts[..if machine.vouched_for.is_empty() { 3 } else { 4 }])
     }
 
     /// One of several machines that are alive at once and cannot be told apart by [`NodeId::host`].

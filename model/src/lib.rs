@@ -11,6 +11,7 @@ pub mod id;
 mod net;
 pub mod outbox;
 pub mod report;
+pub mod weight;
 pub mod wire;
 
 pub use id::{Kind, NodeId};

@@ -7,9 +7,11 @@ use std::io::Read;
 use std::time::Duration;
 
 use prost::Message;
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint};
 
 use crate::control::Allowed;
 use crate::report::{Record, TrafficUpdate, Usage};
+use crate::weight::Weight;
 
 /// Rises only for a change that an older app cannot read.
 pub const VERSION: u32 = 1;
@@ -19,6 +21,16 @@ pub const INGEST_PATH: &str = "api/v1/ingest";
 pub const MAX_FRAME_BYTES: usize = 8 << 20;
 /// The most that a frame may take once decompressed.
 pub const MAX_DECODED_BYTES: usize = 16 << 20;
+/// The most memory that the records of one frame may take.
+pub const MAX_FRAME_WEIGHT: usize = 32 << 20;
+/// The most that one record may take, decompressed.
+pub const MAX_RECORD_BYTES: usize = 1 << 20;
+/// The most that one label, name or other text may take.
+pub const MAX_TEXT_BYTES: usize = 64 << 10;
+const MAX_HELLO_TEXT_BYTES: usize = 1 << 10;
+const MAX_REMOVAL_BYTES: usize = 4 << 20;
+pub const LEFT_OUT: &str =
+    "a record is left off the map: the limit is 1 MiB for a record, and 64 KiB for a label or other text in it";
 /// A probe sends a frame at least this often, with figures or empty.
 pub const HEARTBEAT: Duration = Duration::from_secs(3);
 
@@ -48,7 +60,7 @@ pub struct Frame {
 }
 
 /// A new or changed record, new figures for one, or both.
-#[derive(Clone, PartialEq, prost::Message)]
+#[derive(Clone, PartialEq, Hash, prost::Message)]
 pub struct Entry {
     /// Stands for the record's key. A probe never gives one slot to two keys.
     #[prost(uint64, tag = "1")]
@@ -107,6 +119,9 @@ pub struct Machine {
     /// When PID 1 started. Two probes whose hosts were up at the same time are not on one rebooted host.
     #[prost(int64, tag = "6")]
     pub booted_ms: i64,
+    /// Set by the app, whatever the probe sent: the cluster and the node that its token is limited to.
+    #[prost(string, tag = "7")]
+    pub vouched_for: String,
 }
 
 /// From the app to a probe, uncompressed.
@@ -139,6 +154,8 @@ pub enum FrameError {
     TooLarge,
     #[error("the frame decompresses to more than the limit of {MAX_DECODED_BYTES} bytes")]
     ExpandsTooFar,
+    #[error("the frame's content takes more than the limit of {MAX_FRAME_WEIGHT} bytes, or its hello is too long")]
+    TooHeavy,
     #[error("the frame is not valid zstd: {0}")]
     Compression(#[from] std::io::Error),
     #[error("the frame is not a Heddle report: {0}")]
@@ -147,27 +164,86 @@ pub enum FrameError {
     Version(u32),
 }
 
+/// A frame as the app has read it.
+#[derive(Default)]
+pub struct Received {
+    pub frame: Frame,
+    /// About how much memory it takes.
+    pub weight: usize,
+    /// Whether a record was over a limit, and so became a removal. Refusing the whole frame would let any
+    /// workload with a huge name take its host or its cluster off the map.
+    pub left_out: bool,
+}
+
+impl Received {
+    const REMOVALS: u32 = 7;
+    const ENTRIES: u32 = 8;
+
+    /// Decodes one field of a frame. Taking them singly stops a small frame from unfolding into gigabytes.
+    fn take_field(&mut self, plain: &mut &[u8]) -> Result<(), FrameError> {
+        let (tag, wire_type) = decode_key(plain)?;
+        let mut content = *plain;
+        let length = if wire_type == WireType::LengthDelimited { decode_varint(&mut content)? as usize } else { 0 };
+        let (entries, removals) = (self.frame.entries.len(), self.frame.removals.len());
+        let mut oversized = None;
+        match (tag, content.split_at_checked(length)) {
+            (Self::ENTRIES, Some((mut entry, rest))) if length > MAX_RECORD_BYTES => {
+                // The slot comes first, unless it is 0.
+                let has_slot = decode_key(&mut entry)? == (1, WireType::Varint);
+                (oversized, *plain) = (Some(if has_slot { decode_varint(&mut entry)? } else { 0 }), rest);
+            }
+            (Self::REMOVALS, Some(_)) if length > MAX_REMOVAL_BYTES => return Err(FrameError::TooHeavy),
+            _ => self.frame.merge_field(tag, wire_type, plain, DecodeContext::default())?,
+        }
+        if let Some(weight) = self.frame.entries.get(entries).map(Weight::of) {
+            self.weight += weight.bytes;
+            oversized = self.frame.entries.pop_if(|_| weight.longest > MAX_TEXT_BYTES).map(|entry| entry.slot);
+        }
+        self.left_out |= oversized.is_some();
+        self.frame.removals.extend(oversized);
+        self.weight += size_of_val(&self.frame.removals[removals..]);
+        if self.weight > MAX_FRAME_WEIGHT { Err(FrameError::TooHeavy) } else { Ok(()) }
+    }
+}
+
 impl Frame {
     pub fn to_bytes(&self) -> Result<Vec<u8>, FrameError> {
         Ok(zstd::bulk::compress(&self.encode_to_vec(), 1)?)
     }
 
+    /// What a frame says that it decompresses to. It is held to that.
+    pub fn declared_size(bytes: &[u8]) -> Option<usize> {
+        let is_single = zstd::zstd_safe::find_frame_compressed_size(bytes) == Ok(bytes.len());
+        zstd::zstd_safe::get_frame_content_size(bytes).ok()?.filter(|_| is_single)?.try_into().ok()
+    }
+
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FrameError> {
+        Ok(Self::read(bytes)?.frame)
+    }
+
+    pub fn read(bytes: &[u8]) -> Result<Received, FrameError> {
+        let most = Self::declared_size(bytes).unwrap_or(usize::MAX).min(MAX_DECODED_BYTES);
         if bytes.len() > MAX_FRAME_BYTES {
             return Err(FrameError::TooLarge);
         }
         let mut decoder = zstd::Decoder::with_buffer(bytes)?;
         decoder.window_log_max(MAX_DECODED_BYTES.ilog2())?;
         let mut plain = Vec::new();
-        decoder.take(MAX_DECODED_BYTES as u64 + 1).read_to_end(&mut plain)?;
-        if plain.len() > MAX_DECODED_BYTES {
+        decoder.take(most as u64 + 1).read_to_end(&mut plain)?;
+        if plain.len() > most {
             return Err(FrameError::ExpandsTooFar);
         }
-        let frame = Self::decode(plain.as_slice())?;
-        if frame.version != VERSION {
-            return Err(FrameError::Version(frame.version));
+        let (mut received, mut plain) = (Received::default(), plain.as_slice());
+        while !plain.is_empty() {
+            received.take_field(&mut plain)?;
         }
-        Ok(frame)
+        if received.frame.version != VERSION {
+            return Err(FrameError::Version(received.frame.version));
+        }
+        if Weight::of(&received.frame.hello).longest > MAX_HELLO_TEXT_BYTES {
+            return Err(FrameError::TooHeavy);
+        }
+        Ok(received)
     }
 }
 

@@ -35,6 +35,7 @@ pub fn machine(host: &Host) -> Machine {
         // What the kernel gives its first PID namespace.
         pid_namespace: 0xefff_fffc,
         booted_ms: host.booted_ms,
+        ..Machine::default()
     }
 }
 

@@ -15,13 +15,12 @@ use reqwest::StatusCode;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use url::Host;
 
 use crate::Failure;
 use crate::cli::{ClientArgs, FailOn, GetArgs, Output};
 
 pub async fn get(args: ClientArgs, get: GetArgs) -> Result<ExitCode, Failure> {
-    let client = Client::new(args.app.app, args.api_token.read().map_err(Failure::Usage)?)?;
+    let client = Client::new(args.app.resolve()?, args.api_token.read().map_err(Failure::Usage)?)?;
     let params = [
         ("q", get.query),
         ("namespace", Some(get.namespace.join(",")).filter(|list| !list.is_empty())),
@@ -41,7 +40,7 @@ pub async fn get(args: ClientArgs, get: GetArgs) -> Result<ExitCode, Failure> {
 }
 
 pub async fn doctor(args: ClientArgs, fail_on: FailOn) -> Result<ExitCode, Failure> {
-    let client = Client::new(args.app.app, args.api_token.read().map_err(Failure::Usage)?)?;
+    let client = Client::new(args.app.resolve()?, args.api_token.read().map_err(Failure::Usage)?)?;
     let (list, json) = client.json::<FindingList>("api/v1/findings", &[]).await?;
     let (status, _) = client.json::<Status>("api/v1/status", &[]).await?;
     match args.output {
@@ -82,15 +81,10 @@ struct Client {
 impl Client {
     fn new(app: AppUrl, token: Option<String>) -> Result<Self, Failure> {
         let builder = reqwest::Client::builder()
-            .tls_backend_preconfigured((*heddle_uplink::tls_config()).clone())
+            .tls_backend_preconfigured((*app.tls().map_err(Failure::Usage)?).clone())
             .connect_timeout(Duration::from_secs(10))
             .read_timeout(Duration::from_secs(60));
-        let local = match app.route("").host() {
-            Some(Host::Ipv4(ip)) => ip.is_loopback(),
-            Some(Host::Ipv6(ip)) => ip.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
-        let http = if local { builder.no_proxy() } else { builder }.build();
+        let http = if app.is_local() { builder.no_proxy() } else { builder }.build();
         Ok(Self { http: http.map_err(|error| Failure::CannotAsk(error.into()))?, app, token })
     }
 
@@ -111,7 +105,9 @@ impl Client {
             anyhow::Ok((response.status(), response.bytes().await?))
         };
         let (status, body) = reply.await.map_err(|error| {
-            self.cannot_ask(&format!("{}; check --app and that the app is running", error.root_cause()))
+            let cause = error.root_cause().to_string();
+            let check = if cause.contains("certificate") { "--app-ca" } else { "that the app is running" };
+            self.cannot_ask(&format!("{cause}; check --app and {check}"))
         })?;
         if status.is_success() {
             return Ok(body.into());

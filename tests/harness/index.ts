@@ -8,6 +8,7 @@ export * from './eventually.ts';
 export * from './heddle.ts';
 export * from './kubernetes.ts';
 export * from './lab.ts';
+export * from './oidc.ts';
 export * from './process.ts';
 export * from './relay.ts';
 export type * from './schema.ts';

@@ -1,9 +1,7 @@
 //! Opens the WebSocket, and words each failure with its remedy.
 
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::Error;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
@@ -33,7 +31,8 @@ pub(crate) async fn connect(target: &Target, path: &str) -> Result<Socket, Strin
         .write_buffer_size(0)
         .max_message_size(Some(MAX_REPLY_BYTES))
         .max_frame_size(Some(MAX_REPLY_BYTES));
-    let connector = if url.scheme() == "https" { Connector::Rustls(tls_config()) } else { Connector::Plain };
+    let tls = || target.app().tls().map_err(|error| format!("--app-ca: {error:#}"));
+    let connector = if url.scheme() == "https" { Connector::Rustls(tls()?) } else { Connector::Plain };
     let connecting = connect_async_tls_with_config(request, Some(config), true, Some(connector));
     match tokio::time::timeout(DEADLINE, connecting).await {
         Ok(Ok((socket, _))) => Ok(socket),
@@ -51,42 +50,19 @@ fn explain(error: &Error, has_token: bool) -> String {
                 403 => "set --probe-token on both the app and the probe, and check any proxy's access rules",
                 300..=399 => "give --app the address that this one redirects to",
                 200 | 404 => "check --app, with its path prefix",
-                400 | 426 => "a proxy on the way must pass WebSocket upgrades",
+                400 | 426 => "use https:// if the app serves TLS; a proxy on the way must pass WebSocket upgrades",
+                429 => "too many wrong tokens came from this address; check this one",
                 _ => "check that the app is running behind that address",
             };
             format!("it answered {}; {remedy}", response.status())
         }
         Error::Io(error) => match error.get_ref().and_then(|inner| inner.downcast_ref()) {
             Some(rustls::Error::InvalidCertificate(_)) => {
-                format!("{error}; check the name in --app, or point SSL_CERT_FILE at the certificate's issuer")
+                format!("{error}; check the name in --app, and give the CA that issued the certificate with --app-ca")
             }
             Some(_) => format!("{error}; check that the address speaks https"),
             None => format!("{error}; check --app and that the app is running"),
         },
         other => other.to_string(),
     }
-}
-
-/// Trusts the system's roots (or `SSL_CERT_FILE`), and bundled ones for images that have none.
-pub fn tls_config() -> Arc<ClientConfig> {
-    static CONFIG: OnceLock<Arc<ClientConfig>> = OnceLock::new();
-    let build = || {
-        let mut roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
-        let system = rustls_native_certs::load_native_certs();
-        for error in system.errors {
-            tracing::warn!("cannot read some of the system's root certificates: {error}");
-        }
-        roots.add_parsable_certificates(system.certs);
-        let builder = ClientConfig::builder_with_provider(crypto_provider().into())
-            .with_safe_default_protocol_versions()
-            .expect("ring supports the default versions of TLS");
-        Arc::new(builder.with_root_certificates(roots).with_no_client_auth())
-    };
-    CONFIG.get_or_init(build).clone()
-}
-
-/// The one provider that every TLS client in Heddle uses.
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is what kube builds with")]
-pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
 }

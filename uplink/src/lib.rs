@@ -7,6 +7,7 @@ mod connect;
 mod journal;
 mod line;
 mod target;
+mod tls;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,9 +21,9 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_util::sync::CancellationToken;
 
 use connect::{Socket, connect};
-pub use connect::{crypto_provider, tls_config};
 pub use line::{Line, dial};
 pub use target::{AppUrl, Target, Token};
+pub use tls::{crypto_provider, read_certificates, tls_config};
 
 /// How long the first snapshot waits for slow sources.
 const READY_WAIT: Duration = Duration::from_secs(5);

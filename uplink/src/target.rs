@@ -8,7 +8,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use url::Url;
+use url::{Host, Url};
 
 use crate::journal::Journal;
 
@@ -40,14 +40,40 @@ impl Target {
 /// Parsed from `host`, `host:port`, or an http(s) URL that may have a path prefix. Errors do not repeat
 /// the text, which may hold a password.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct AppUrl(Url);
+pub struct AppUrl {
+    url: Url,
+    ca: Option<PathBuf>,
+}
 
 impl AppUrl {
     /// The URL of a route, given without its first slash.
     pub fn route(&self, path: &str) -> Url {
-        let mut url = self.0.clone();
-        url.set_path(&format!("{}{path}", self.0.path()));
+        let mut url = self.url.clone();
+        url.set_path(&format!("{}{path}", self.url.path()));
         url
+    }
+
+    /// Trusts the certificates in this file, and no others.
+    pub fn trusting(self, ca: Option<PathBuf>) -> Self {
+        Self { ca, ..self }
+    }
+
+    /// Reads the CA's file each time, so that it can rotate.
+    pub fn tls(&self) -> Result<Arc<rustls::ClientConfig>> {
+        self.ca.as_deref().map_or_else(|| Ok(crate::tls::tls_config()), crate::tls::trusting)
+    }
+
+    pub fn is_local(&self) -> bool {
+        match self.url.host() {
+            Some(Host::Ipv4(ip)) => ip.is_loopback(),
+            Some(Host::Ipv6(ip)) => ip.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        }
+    }
+
+    /// Whether nobody on the way can read what is sent to it.
+    pub fn is_private(&self) -> bool {
+        self.url.scheme() == "https" || self.is_local()
     }
 }
 
@@ -76,13 +102,13 @@ impl FromStr for AppUrl {
         );
         ensure!(url.query().is_none() && url.fragment().is_none(), "the URL must end before any `?` or `#`");
         url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
-        Ok(Self(url))
+        Ok(Self { url, ca: None })
     }
 }
 
 impl fmt::Display for AppUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.as_str().trim_end_matches('/'))
+        f.write_str(self.url.as_str().trim_end_matches('/'))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Write};
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -11,7 +12,7 @@ use axum::extract::State;
 use parking_lot::Mutex;
 
 use super::extract::NoParams;
-use super::principal::Principal;
+use super::principal::{Principal, Via};
 use super::{Api, Shared};
 use crate::graph::Node;
 use crate::schema::{AuditEntry, AuditLog, AuditedNode, Id, Time};
@@ -63,7 +64,6 @@ impl Audit {
 impl Shared {
     /// `result` says in a few words what came of the action, or why it failed or was refused.
     pub(super) fn audit(&self, principal: &Principal, action: &str, node: Option<&Node>, result: Result<&str, &str>) {
-        let short = |text: &str| text.chars().take(MOST_CHARS).collect::<String>();
         let snapshot = self.snapshots.borrow().clone();
         self.audit.record(AuditEntry {
             at: Time::from_ms(heddle_model::now_ms()),
@@ -84,6 +84,22 @@ impl Shared {
             result: short(result.unwrap_or_else(|cause| cause)),
         });
     }
+
+    pub(super) fn audit_failed_login(&self, name: &str, via: Via, address: IpAddr, cause: &str) {
+        self.audit.record(AuditEntry {
+            at: Time::from_ms(heddle_model::now_ms()),
+            user: short(name),
+            via: via.name().into(),
+            address: address.to_string(),
+            action: "login".into(),
+            result: short(cause),
+            ..AuditEntry::default()
+        });
+    }
+}
+
+fn short(text: &str) -> String {
+    text.chars().take(MOST_CHARS).collect()
 }
 
 /// The latest 1,000 logins and controls, the newest first.

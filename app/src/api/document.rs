@@ -5,7 +5,7 @@ use utoipa::OpenApi;
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 
-use super::access::COOKIE_NAME;
+use super::access::SESSION;
 use super::extract::NoParams;
 use super::problem::MEDIA_TYPE;
 use crate::schema::{Problem, ViewName};
@@ -25,7 +25,7 @@ pub fn openapi() -> openapi::OpenApi {
     let components = document.components.get_or_insert_default();
     components.add_security_scheme("api_token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     components.add_security_scheme("probe_token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
-    components.add_security_scheme("session", SecurityScheme::ApiKey(ApiKey::Cookie(ApiKeyValue::new(COOKIE_NAME))));
+    components.add_security_scheme("session", SecurityScheme::ApiKey(ApiKey::Cookie(ApiKeyValue::new(SESSION.name))));
 
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));
     let failure =

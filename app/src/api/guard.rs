@@ -1,16 +1,16 @@
 //! Holds every request to its route's rule.
 
-use std::net::SocketAddr;
+use std::net::IpAddr;
 
-use axum::extract::{ConnectInfo, MatchedPath, Request, State};
-use axum::http::header::{HOST, ORIGIN, UPGRADE};
-use axum::http::{HeaderMap, StatusCode};
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
 use heddle_model::now_ms;
 
 use super::Api;
-use super::principal::{Reporter, Role};
+use super::principal::{Peer, Principal, Reporter, Role, Via};
 use super::problem::problem;
 use super::refusals::Reason;
 use super::rules::{self, Rule};
@@ -18,55 +18,61 @@ use crate::schema::Problem;
 
 pub(super) async fn enforce(
     State(api): State<Api>,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    Peer(peer): Peer,
     route: MatchedPath,
-    mut request: Request,
+    request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let peer = peer.ip().to_canonical();
-    let rule = rules::of(request.method(), route.as_str())
+    let (mut parts, body) = request.into_parts();
+    let rule = rules::of(&parts.method, route.as_str())
         .ok_or_else(|| problem(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method; see Allow"))?;
-    if rule != Rule::Probe && (!request.method().is_safe() || request.headers().contains_key(UPGRADE)) {
-        same_origin(request.headers())?;
+    // A provider's redirect comes from another site, and no open route changes anything on a GET.
+    if rule != Rule::Probe && (rule != Rule::Open || !parts.method.is_safe()) {
+        api.access.check_origin(&parts.method, &parts.headers)?;
     }
     match rule {
         Rule::Open => {}
         Rule::Probe => {
-            api.access.admit_probe(request.headers(), peer).map_err(|reason| {
-                api.refuse(peer, reason, reason.cause());
-                let status = if reason == Reason::NotLocal { StatusCode::FORBIDDEN } else { StatusCode::UNAUTHORIZED };
-                problem(status, format!("{}. {}", reason.cause(), reason.remedy()))
-            })?;
-            request.extensions_mut().insert(Reporter::default());
+            let reporter = admit_probe(&api, &parts, peer).await?;
+            parts.extensions.insert(reporter);
         }
         Rule::Role(least) | Rule::Unlimited(least) => {
-            let principal = api.access.caller(request.headers(), now_ms())?.principal(peer);
-            let refusal = if principal.role < least {
-                Some(format!("this needs the role {}, and you have {}", least.name(), principal.role.name()))
-            } else if rule == Rule::Unlimited(least) && principal.scope.is_limited() {
-                Some("this spans all namespaces, and you are limited to some".to_owned())
-            } else {
-                None
-            };
-            if let Some(refusal) = refusal {
-                if least > Role::Viewer {
-                    let action = format!("{} {}", request.method(), request.uri().path());
-                    api.audit(&principal, &action, None, Err(&refusal));
-                }
-                return Err(problem(StatusCode::FORBIDDEN, refusal));
-            }
-            request.extensions_mut().insert(principal);
+            let principal = admit(&api, &parts, peer, least, rule == Rule::Unlimited(least))?;
+            parts.extensions.insert(principal);
         }
     }
-    Ok(next.run(request).await)
+    Ok(next.run(Request::from_parts(parts, body)).await)
 }
 
-fn same_origin(headers: &HeaderMap) -> Result<(), Problem> {
-    let text = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    let ours = match (text("sec-fetch-site"), text(ORIGIN.as_str())) {
-        (Some(site), _) => matches!(site, "same-origin" | "none"),
-        (None, Some(origin)) => origin.split_once("://").is_some_and(|(_, host)| Some(host) == text(HOST.as_str())),
-        (None, None) => true,
+async fn admit_probe(api: &Api, parts: &Parts, peer: IpAddr) -> Result<Reporter, Problem> {
+    api.access.admit_probe(&parts.headers, peer, now_ms()).await.map_err(|(reason, cause)| {
+        api.refuse(api.access.address(&parts.headers, peer), reason, &cause);
+        let status = match reason {
+            Reason::NotLocal => StatusCode::FORBIDDEN,
+            Reason::Barred => StatusCode::TOO_MANY_REQUESTS,
+            Reason::NoReview => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::UNAUTHORIZED,
+        };
+        // What went wrong between the app and the API server is not for strangers.
+        let cause = if reason == Reason::NoReview { reason.cause() } else { &cause };
+        problem(status, format!("{cause}. {}", reason.remedy()))
+    })
+}
+
+fn admit(api: &Api, parts: &Parts, peer: IpAddr, least: Role, unlimited: bool) -> Result<Principal, Problem> {
+    let caller = api.access.caller(&parts.headers, peer, now_ms())?;
+    let refusal = match caller.clone().acting_as(least) {
+        None => format!("this needs the role {}, and you have {}", least.name(), caller.role.name()),
+        Some(it) if unlimited && it.scope.is_limited() => {
+            "this spans all namespaces, and you are limited to some".into()
+        }
+        Some(principal) => return Ok(principal),
     };
-    if ours { Ok(()) } else { Err(problem(StatusCode::FORBIDDEN, "this request came from a page of another site")) }
+    // Strangers get only so many lines in the audit log.
+    let within_limit =
+        || api.access.count_failure(caller.address, &rand::random::<u64>().to_string(), now_ms()).is_ok();
+    if least > Role::Viewer && (caller.via != Via::Anonymous || within_limit()) {
+        api.audit(&caller, &format!("{} {}", parts.method, parts.uri.path()), None, Err(&refusal));
+    }
+    Err(problem(StatusCode::FORBIDDEN, refusal))
 }

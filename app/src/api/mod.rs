@@ -3,11 +3,15 @@
 mod access;
 mod assets;
 mod audit;
+mod connection;
 mod document;
 mod extract;
 mod guard;
 mod map;
 mod metrics;
+mod oidc;
+mod outbound;
+mod pace;
 mod principal;
 mod probes;
 mod problem;
@@ -16,6 +20,7 @@ mod rules;
 mod server;
 mod session;
 mod streams;
+mod tls;
 mod tokens;
 mod watch;
 
@@ -35,24 +40,28 @@ use tower_http::compression::CompressionLayer;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub use access::{ProxyConfig, ReviewConfig, check_access_file};
 pub use assets::Asset;
 pub use document::openapi;
+pub use oidc::OidcConfig;
 pub use principal::Role;
 pub use server::{App, Config};
+pub use tls::TlsConfig;
 
-use crate::graph::{Scope, Snapshot};
+use crate::graph::{Restrictions, Scope, Snapshot};
 use crate::ingest::Event;
 use crate::schema::Problem;
 use access::Access;
 
 /// What every response carries unless its route says otherwise.
-const HEADERS: [(&str, &str); 4] = [
+const HEADERS: [(&str, &str); 5] = [
     (
         "content-security-policy",
-        "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; worker-src 'self' blob:; \
-         style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; object-src 'none'; base-uri 'none'; \
-         form-action 'self'; frame-ancestors 'none'",
+        // The terminal writes its own style sheets. They can load nothing from elsewhere.
+        "default-src 'self'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; \
+         object-src 'none'; frame-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     ),
+    ("cross-origin-resource-policy", "same-origin"),
     ("x-content-type-options", "nosniff"),
     ("referrer-policy", "same-origin"),
     ("cache-control", "no-store"),
@@ -64,7 +73,10 @@ type Snapshots = tokio::sync::watch::Receiver<Arc<Snapshot>>;
 struct Shared {
     access: Access,
     audit: audit::Audit,
+    oidc: Option<oidc::Provider>,
     streams: streams::Streams,
+    restrictions: Arc<Restrictions>,
+    tickets: pace::Tickets,
     assets: fn(&str) -> Option<Asset>,
     events: mpsc::Sender<Event>,
     snapshots: Snapshots,
@@ -81,6 +93,7 @@ impl Shared {
     fn new(
         access: Access,
         audit: audit::Audit,
+        oidc: Option<oidc::Provider>,
         assets: fn(&str) -> Option<Asset>,
         events: mpsc::Sender<Event>,
         snapshots: Snapshots,
@@ -90,7 +103,10 @@ impl Shared {
         Self {
             access,
             audit,
+            oidc,
             streams: Default::default(),
+            restrictions: Default::default(),
+            tickets: Default::default(),
             assets,
             events,
             snapshots,
@@ -111,10 +127,10 @@ impl Shared {
     ) -> Result<T, Problem> {
         let turn = self.readers.clone().acquire_owned().await;
         let (snapshot, seconds) = (self.snapshots.borrow().clone(), self.metrics.reads.clone());
-        let scope = scope.clone();
+        let (scope, restrictions) = (scope.clone(), self.restrictions.clone());
         let reading = tokio::task::spawn_blocking(move || {
             let (_turn, started) = (turn, Instant::now());
-            let result = read(&snapshot.restricted(&scope));
+            let result = read(&restrictions.of(&snapshot, &scope));
             seconds.observe(started.elapsed().as_secs_f64());
             result
         });
@@ -135,6 +151,8 @@ fn routes() -> OpenApiRouter<Api> {
         .routes(routes!(metrics::readyz))
         .routes(routes!(document::get_openapi))
         .routes(routes!(session::get_session, session::log_in, session::log_out))
+        .routes(routes!(oidc::begin))
+        .routes(routes!(oidc::finish))
         .routes(routes!(probes::ingest))
         .routes(routes!(audit::get_audit))
         .routes(routes!(map::list_views))

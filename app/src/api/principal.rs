@@ -1,15 +1,16 @@
 //! Who is asking, and what they may do.
 
-use std::net::IpAddr;
-use std::str::FromStr;
+use std::net::{IpAddr, SocketAddr};
 
-use axum::extract::FromRequestParts;
+use axum::extract::{ConnectInfo, FromRequestParts};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use serde::{Deserialize, Serialize};
 
+use super::access::Proof;
 use super::problem::problem;
 use crate::graph::{Node, Scope};
+use crate::ingest::Warrant;
 use crate::schema::Problem;
 
 /// Each role may do all that the ones before it may.
@@ -31,20 +32,13 @@ impl Role {
     }
 }
 
-impl FromStr for Role {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let known = [Self::Viewer, Self::Operator, Self::Admin].into_iter().find(|role| role.name() == text);
-        known.ok_or("the role must be viewer, operator or admin")
-    }
-}
-
 /// How a caller proved who they are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Via {
     Anonymous,
     Token,
+    Oidc,
+    Proxy,
 }
 
 impl Via {
@@ -52,32 +46,86 @@ impl Via {
         match self {
             Self::Anonymous => "anonymous",
             Self::Token => "token",
+            Self::Oidc => "oidc",
+            Self::Proxy => "proxy",
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Grant {
+    pub role: Role,
+    pub scope: Scope,
 }
 
 /// The caller of a route whose rule names a role.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Principal {
     pub name: String,
+    /// The highest role that they have throughout `scope`.
     pub role: Role,
+    /// Where they have the role that the route asks for.
     pub scope: Scope,
+    /// A person in several groups has several.
+    pub grants: Vec<Grant>,
     pub via: Via,
     pub address: IpAddr,
+    pub proof: Proof,
 }
 
 impl Principal {
+    /// In their highest role. Absent if they have none.
+    pub fn new(name: String, via: Via, address: IpAddr, grants: Vec<Grant>, proof: Proof) -> Option<Self> {
+        let role = grants.iter().map(|grant| grant.role).max()?;
+        Some(Self { name, role, scope: reach(&grants, role)?, grants, via, address, proof })
+    }
+
+    /// Wherever they have at least this role.
+    pub fn acting_as(self, least: Role) -> Option<Self> {
+        let scope = reach(&self.grants, least)?;
+        let throughout = |role: &Role| reach(&self.grants, *role).is_some_and(|reach| reach.covers(&scope));
+        let role = self.grants.iter().map(|grant| grant.role).filter(throughout).max()?;
+        Some(Self { role, scope, ..self })
+    }
+
     #[allow(dead_code)]
     pub fn may_see(&self, node: &Node) -> bool {
         self.scope.holds(node)
     }
+
+    /// Their role for one node, which may be above the one that they have throughout.
+    #[allow(dead_code)]
+    pub fn role_at(&self, node: &Node) -> Option<Role> {
+        self.grants.iter().filter(|grant| grant.scope.holds(node)).map(|grant| grant.role).max()
+    }
+
+    /// What is left of their session.
+    pub fn life_ms(&self, now_ms: i64) -> i64 {
+        self.proof.lease().map_or(0, |lease| lease.expires_ms - now_ms)
+    }
+}
+
+fn reach(grants: &[Grant], least: Role) -> Option<Scope> {
+    grants.iter().filter(|grant| grant.role >= least).map(|grant| grant.scope.clone()).reduce(|a, b| a.union(&b))
 }
 
 /// The caller of a route whose rule is `Probe`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Reporter {
-    /// The one Kubernetes Node that its credential speaks for, if it is limited to one.
-    pub node: Option<String>,
+    pub warrant: Warrant,
+    /// The hash of its token, if the app itself lists that.
+    pub key: Option<blake3::Hash>,
+}
+
+/// The other end of the connection, which may be a proxy.
+pub(super) struct Peer(pub IpAddr);
+
+impl<S: Sync> FromRequestParts<S> for Peer {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        admitted(parts).map(|ConnectInfo::<SocketAddr>(peer)| Self(peer.ip().to_canonical()))
+    }
 }
 
 fn admitted<T: Clone + Send + Sync + 'static>(parts: &Parts) -> Result<T, Problem> {

@@ -6,26 +6,28 @@ use std::time::Duration;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::extract::{ConnectInfo, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
-use heddle_model::wire::{FrameError, MAX_FRAME_BYTES, Reply};
+use heddle_model::wire::{FrameError, LEFT_OUT, MAX_FRAME_BYTES, Reply};
 use heddle_model::{Frame, now_ms};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_tungstenite::tungstenite;
 
 use super::Api;
 use super::extract::NoParams;
 use super::metrics::Counted;
+use super::pace::Pace;
+use super::principal::Reporter;
 use super::problem::problem;
 use super::refusals::Reason;
-use crate::ingest::{Assembler, Event};
+use crate::ingest::{Assembler, Event, Refused};
 use crate::schema::Problem;
 
 /// Twenty missed heartbeats.
 const SILENCE: Duration = Duration::from_secs(60);
 const WRITE_DEADLINE: Duration = Duration::from_secs(10);
-/// Larger frames are decoded off the threads that serve requests.
+/// Frames that decompress to more are decoded off the threads that serve requests.
 const INLINE_BYTES: usize = 16 << 10;
 
 /// Where probes report, over a WebSocket. Takes the probe token, and no other.
@@ -36,10 +38,12 @@ const INLINE_BYTES: usize = 16 << 10;
 pub(super) async fn ingest(
     State(api): State<Api>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    reporter: Reporter,
     _: NoParams,
+    headers: HeaderMap,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, Problem> {
-    let peer = peer.ip().to_canonical();
+    let peer = api.access.address(&headers, peer.ip().to_canonical());
     let upgrade = upgrade.map_err(|_| {
         let reason = Reason::NoUpgrade;
         api.refuse(peer, reason, reason.cause());
@@ -47,7 +51,17 @@ pub(super) async fn ingest(
     })?;
     let upgrade = upgrade.read_buffer_size(4 << 10).write_buffer_size(0);
     let upgrade = upgrade.max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES);
-    Ok(upgrade.on_upgrade(move |socket| Connection { api, peer, socket, assembler: Assembler::default() }.run()))
+    Ok(upgrade.on_upgrade(move |socket| {
+        Connection {
+            api,
+            peer,
+            socket,
+            assembler: Assembler::under(reporter.warrant.clone()),
+            reporter,
+            pace: Pace::new(),
+        }
+        .run()
+    }))
 }
 
 struct Connection {
@@ -55,6 +69,8 @@ struct Connection {
     peer: IpAddr,
     socket: WebSocket,
     assembler: Assembler,
+    reporter: Reporter,
+    pace: Pace,
 }
 
 /// How a connection ends.
@@ -90,12 +106,16 @@ impl Connection {
     }
 
     async fn receive(&mut self) -> Result<(), End> {
+        self.pace.wait().await;
         let message = timeout(SILENCE, self.socket.recv()).await;
         match message.map_err(|_| End::Close(close_code::POLICY, "the probe was silent for too long"))? {
             Some(Ok(Message::Binary(bytes))) => self.take(bytes).await,
             Some(Ok(Message::Text(_))) => self.refuse(Reason::Malformed, Reason::Malformed.cause().into()).await,
             // After a close, the next read sends the answer to it and ends the stream.
-            Some(Ok(Message::Ping(_) | Message::Pong(_) | Message::Close(_))) => Ok(()),
+            Some(Ok(Message::Ping(_) | Message::Pong(_) | Message::Close(_))) => {
+                self.pace.charge(0, Duration::ZERO, false);
+                Ok(())
+            }
             Some(Err(error)) if is_oversize(&error) => {
                 // The rest of that message is never read, so nothing after it can be.
                 self.refuse(Reason::Oversized, FrameError::TooLarge.to_string()).await?;
@@ -106,25 +126,47 @@ impl Connection {
     }
 
     async fn take(&mut self, bytes: Bytes) -> Result<(), End> {
+        if !self.api.access.still_admits(&self.reporter) {
+            return Err(End::Close(close_code::POLICY, "the probe's token has been withdrawn"));
+        }
         let received_ms = now_ms();
         self.api.metrics.frames.inc();
         self.api.metrics.frame_bytes.inc_by(bytes.len() as u64);
-        let decoded = if bytes.len() <= INLINE_BYTES {
-            Frame::from_bytes(&bytes)
+        let inline = Frame::declared_size(&bytes).is_some_and(|size| size.max(bytes.len()) <= INLINE_BYTES);
+        let decode = move || {
+            let started = Instant::now();
+            (Frame::read(&bytes), started.elapsed())
+        };
+        let (decoded, took) = if inline {
+            decode()
         } else {
             let _turn = self.api.decoders.acquire().await;
-            tokio::task::spawn_blocking(move || Frame::from_bytes(&bytes)).await.map_err(|_| End::Gone)?
+            tokio::task::spawn_blocking(decode).await.map_err(|_| End::Gone)?
         };
-        match decoded.map(|frame| self.assembler.accept(frame, received_ms)) {
+        if decoded.as_ref().is_ok_and(|read| read.left_out) {
+            self.api.refuse(self.peer, Reason::Excess, LEFT_OUT);
+            self.write(Message::binary(Reply { error: LEFT_OUT.into(), ..Reply::default() }.to_bytes())).await?;
+        }
+        let weight = decoded.as_ref().map_or(0, |read| read.weight);
+        let accepted = decoded.map(|read| self.assembler.accept(read.frame, received_ms));
+        self.pace.charge(weight, took, self.assembler.is_of_cluster());
+        match accepted {
             Ok(Ok(None)) => Ok(()),
             // A busy engine slows the reading of this socket, and with it the probe.
-            Ok(Ok(Some(update))) => self.api.events.send(Event::Update(update)).await.map_err(|_| End::Gone),
+            Ok(Ok(Some(update))) => {
+                let taken = self.pace.submit(&self.api.events, &self.api.tickets, Event::Update(update)).await;
+                taken.then_some(()).ok_or(End::Gone)
+            }
+            Ok(Err(refused @ Refused::Beyond(_))) => self.refuse(Reason::Beyond, refused.to_string()).await,
+            Ok(Err(refused @ (Refused::TooManyRecords(_) | Refused::TooHeavy(_)))) => {
+                self.refuse(Reason::Excess, refused.to_string()).await
+            }
             Ok(Err(refused)) => self.refuse(Reason::Sequence, refused.to_string()).await,
             Err(error @ FrameError::Version(_)) => {
                 self.refuse(Reason::Version, error.to_string()).await?;
                 Err(End::Close(close_code::PROTOCOL, Reason::Version.cause()))
             }
-            Err(error @ (FrameError::TooLarge | FrameError::ExpandsTooFar)) => {
+            Err(error @ (FrameError::TooLarge | FrameError::ExpandsTooFar | FrameError::TooHeavy)) => {
                 self.refuse(Reason::Oversized, error.to_string()).await
             }
             Err(error) => self.refuse(Reason::Malformed, error.to_string()).await,
@@ -132,6 +174,7 @@ impl Connection {
     }
 
     async fn refuse(&mut self, reason: Reason, error: String) -> Result<(), End> {
+        self.pace.charge(0, Duration::ZERO, false);
         self.api.refuse(self.peer, reason, &error);
         self.write(Message::binary(Reply { resync: true, error, ..Reply::default() }.to_bytes())).await
     }

@@ -17,6 +17,11 @@ pub(super) enum Reason {
     NoToken,
     WrongToken,
     NotLocal,
+    Barred,
+    Account,
+    NoReview,
+    Beyond,
+    Excess,
     NoUpgrade,
     Malformed,
     Oversized,
@@ -27,7 +32,10 @@ pub(super) enum Reason {
 impl Reason {
     pub fn label(self) -> &'static str {
         match self {
-            Self::NoToken | Self::WrongToken | Self::NotLocal => "token",
+            Self::NoToken | Self::WrongToken | Self::NotLocal | Self::Barred | Self::Account => "token",
+            Self::NoReview => "review",
+            Self::Beyond => "claim",
+            Self::Excess => "limit",
             Self::NoUpgrade => "upgrade",
             Self::Malformed => "malformed",
             Self::Oversized => "oversized",
@@ -41,6 +49,11 @@ impl Reason {
             Self::NoToken => "a probe gave no token",
             Self::WrongToken => "a probe gave the wrong token",
             Self::NotLocal => "the app has no probe token, and the sender is not a program on its machine",
+            Self::Barred => "too many wrong tokens came from a probe's address",
+            Self::Account => "a probe's ServiceAccount may not report",
+            Self::NoReview => "the app cannot have a probe's token reviewed",
+            Self::Beyond => "a probe claims more than its token allows",
+            Self::Excess => "a probe reports more than the limit",
             Self::NoUpgrade => "a probe's request arrived without its WebSocket upgrade",
             Self::Malformed => "the frame is not a binary message",
             Self::Oversized => "the frame is too large",
@@ -55,6 +68,13 @@ impl Reason {
                 "Give the probe the app's probe token with --probe-token or --probe-token-file."
             }
             Self::NotLocal => "Set one --probe-token on the app and its probes.",
+            Self::Barred => "Give it the right token; the app listens to the address again within a minute.",
+            Self::Account => {
+                "Mount a projected token of the --token-review-audience, for an account in --node-account."
+            }
+            Self::NoReview => "Check --token-review-url, and that the app's account may create TokenReviews.",
+            Self::Beyond => "Check its --role, --cluster and --node-name, and the name that its kubelet goes by.",
+            Self::Excess => "Find what has grown so large on its host or in its cluster; the map lacks it until then.",
             Self::NoUpgrade => "Let the proxy in front of the app pass WebSocket upgrades on /api/v1/ingest.",
             Self::Malformed | Self::Oversized => {
                 "Check that the sender is a Heddle probe, and that no proxy alters its messages."
@@ -78,10 +98,12 @@ struct State {
 impl Refusals {
     /// A repeat replaces its earlier entry, so that one retrying probe does not push out the others.
     pub fn record(&self, peer: IpAddr, reason: Reason, cause: &str, now_ms: i64) {
+        // A cause can hold words of the sender.
+        let cause = &cause.chars().filter(|c| !c.is_control()).take(500).collect::<String>();
         let (peer, remedy) = (peer.to_string(), reason.remedy());
         let state = &mut *self.0.lock();
         state.expire(now_ms);
-        let earlier = state.latest.iter().position(|old| old.peer == peer && old.cause == cause);
+        let earlier = state.latest.iter().position(|old| old.peer == peer && old.cause == *cause);
         let repeated = earlier.and_then(|index| state.latest.remove(index)).is_some();
         if !repeated && (now_ms - state.logged_ms).abs() >= LOG_GAP_MS {
             state.logged_ms = now_ms;

@@ -24,6 +24,8 @@ const RULES: &[(Method, &str, Rule)] = &[
     (Method::GET, "/api/v1/session", Rule::Open),
     (Method::POST, "/api/v1/session", Rule::Open),
     (Method::DELETE, "/api/v1/session", Rule::Open),
+    (Method::GET, "/api/v1/login", Rule::Open),
+    (Method::GET, "/api/v1/callback", Rule::Open),
     (Method::GET, "/api/v1/audit", Rule::Unlimited(Admin)),
     (Method::GET, "/api/v1/ingest", Rule::Probe),
     (Method::GET, "/api/v1/views", Rule::Role(Viewer)),

@@ -5,33 +5,44 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use axum::serve::ListenerExt;
+use anyhow::{Context, Result, bail, ensure};
+use heddle_uplink::{AppUrl, Token};
 use ipnet::IpNet;
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::access::Access;
+use super::access::{Access, ProxyConfig, ReviewConfig};
 use super::assets::Asset;
 use super::audit::Audit;
+use super::oidc::{OidcConfig, Provider};
 use super::principal::Role;
-use super::{Shared, tokens};
+use super::tls::{Tls, TlsConfig};
+use super::{Shared, connection, tokens};
 use crate::engine;
 use crate::findings::Mute;
 
 /// How long open requests may go on after the order to stop.
 const GRACE: Duration = Duration::from_secs(3);
+const RELOAD_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Config {
     pub listen: SocketAddr,
     /// Keeps generated tokens across restarts.
     pub data_dir: Option<PathBuf>,
-    pub probe_token: Option<String>,
+    pub probe_token: Option<Token>,
     /// Where to keep a generated probe token for probes to read.
     pub shared_probe_token: Option<PathBuf>,
-    pub api_token: Option<String>,
+    pub api_token: Option<Token>,
+    /// More tokens, and the roles of groups and users.
+    pub access_file: Option<PathBuf>,
+    /// Where browsers reach the app.
+    pub public_url: Option<AppUrl>,
+    pub tls: Option<TlsConfig>,
+    pub oidc: Option<OidcConfig>,
+    pub proxy: ProxyConfig,
+    pub review: Option<ReviewConfig>,
     /// What a caller without a token may do.
     pub anonymous: Option<Role>,
     /// Names under which such a caller may reach the app.
@@ -47,26 +58,41 @@ pub struct Config {
 pub struct App {
     config: Config,
     listener: TcpListener,
+    /// Plain and on loopback, for a probe inside this process, which the certificate may not suit.
+    inner: Option<TcpListener>,
     login_link: Option<String>,
+    access: Access,
+    oidc: Option<Provider>,
+    tls: Option<Arc<Tls>>,
 }
 
 impl App {
     pub async fn bind(mut config: Config) -> Result<Self> {
+        let has_people = config.oidc.is_some() || config.proxy.user_header.is_some();
+        ensure!(!has_people || config.access_file.is_some(), "people who log in get their roles from --access-file");
+        let tls = config.tls.clone().map(Tls::new).transpose()?.map(Arc::new);
         let listener = listen(config.listen)
             .with_context(|| format!("cannot listen on {} (choose another address with --listen)", config.listen))?;
         config.listen = listener.local_addr()?;
         let generated = tokens::settle(&mut config)?;
-        let login_link = generated.map(|token| format!("http://{}/#token={token}", reachable(config.listen)));
-        Ok(Self { config, listener, login_link })
+        let own_url = format!("{}://{}", config.scheme(), reachable(config.listen));
+        let url = config.public_url.as_ref().map_or(own_url, AppUrl::to_string);
+        let login_link = generated.map(|token| format!("{url}/#token={token}"));
+        let access = Access::new(&config, &tokens::session_key(&config)?)?;
+        let oidc = config.oidc.take().map(|oidc| Provider::new(oidc, config.public_url.clone())).transpose()?;
+        Ok(Self { config, listener, inner: None, login_link, access, oidc, tls })
     }
 
-    /// Where this machine reaches the app.
-    pub fn address(&self) -> SocketAddr {
-        reachable(self.config.listen)
+    /// Where a probe inside this process reaches the app, without TLS.
+    pub fn inner_address(&mut self) -> Result<SocketAddr> {
+        if self.tls.is_none() {
+            return Ok(reachable(self.config.listen));
+        }
+        Ok(self.inner.insert(listen((Ipv4Addr::LOCALHOST, 0).into())?).local_addr()?)
     }
 
-    pub fn probe_token(&self) -> Option<&str> {
-        self.config.probe_token.as_deref()
+    pub fn probe_token(&self) -> Option<Token> {
+        self.config.probe_token.clone()
     }
 
     /// Only for an API token that the app made itself.
@@ -75,17 +101,20 @@ impl App {
     }
 
     pub async fn serve(self, shutdown: CancellationToken) -> Result<()> {
-        let Self { config, listener, .. } = self;
-        let access = Access::new(&config);
+        let Self { config, listener, inner, access, oidc, tls, .. } = self;
+        let url = format!("{}://{}", config.scheme(), config.listen);
         let audit = Audit::open(config.data_dir.as_deref())?;
         let (events, mut snapshots) =
             engine::spawn(engine::Settings { networks: config.networks, mutes: config.mutes });
-        let shared = Arc::new(Shared::new(access, audit, config.assets, events, snapshots.clone(), shutdown.clone()));
-        let service = super::router(shared).into_make_service_with_connect_info::<SocketAddr>();
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let serving = axum::serve(listener, service).with_graceful_shutdown(shutdown.clone().cancelled_owned());
-        let serving = tokio::spawn(serving.into_future());
-        tracing::info!("listening on http://{}", config.listen);
+        let shared =
+            Arc::new(Shared::new(access, audit, oidc, config.assets, events, snapshots.clone(), shutdown.clone()));
+        tokio::spawn(keep_reloading(shared.clone(), tls.clone()));
+        let router = super::router(shared);
+        if let Some(inner) = inner {
+            tokio::spawn(connection::accept(inner, None, router.clone(), shutdown.clone()));
+        }
+        tokio::spawn(connection::accept(listener, tls, router, shutdown.clone()));
+        tracing::info!("listening on {url}");
 
         // The engine outlives every request, watch and probe connection, as each holds a sender to it.
         let mut engine_ended = std::pin::pin!(async { while snapshots.changed().await.is_ok() {} });
@@ -100,8 +129,26 @@ impl App {
         if timeout(GRACE, engine_ended).await.is_err() {
             tracing::info!("cutting off the connections that are still open");
         }
-        serving.abort();
         Ok(())
+    }
+}
+
+/// Reads the certificate and the tokens again and again. Mounted Secrets change in ways that file events miss.
+async fn keep_reloading(api: super::Api, tls: Option<Arc<Tls>>) {
+    let mut faults = [None, None];
+    while api.shutdown.run_until_cancelled(tokio::time::sleep(RELOAD_EVERY)).await.is_some() {
+        let (api, tls) = (api.clone(), tls.clone());
+        let reload = move || [api.access.reload(), tls.map_or(Ok(false), |tls| tls.reload())];
+        let Ok(results) = tokio::task::spawn_blocking(reload).await else { return };
+        for ((what, result), last) in ["tokens and roles", "certificate"].into_iter().zip(results).zip(&mut faults) {
+            let fault = result.as_ref().err().map(|error| format!("{error:#}"));
+            match &fault {
+                Some(cause) if fault != *last => tracing::error!("keeping the last good {what}: {cause}"),
+                None if result.is_ok_and(|changed| changed) => tracing::info!("reloaded the {what}"),
+                _ => {}
+            }
+            *last = fault;
+        }
     }
 }
 
@@ -132,6 +179,14 @@ impl Config {
         self.listen.ip().to_canonical().is_loopback()
     }
 
+    pub(super) fn has_login(&self) -> bool {
+        self.api_token.is_some() || self.access_file.is_some()
+    }
+
+    fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
+    }
+
     #[cfg(test)]
     pub(super) fn example(listen: &str) -> Self {
         Self {
@@ -140,6 +195,12 @@ impl Config {
             probe_token: None,
             shared_probe_token: None,
             api_token: None,
+            access_file: None,
+            public_url: None,
+            tls: None,
+            oidc: None,
+            proxy: ProxyConfig::default(),
+            review: None,
             anonymous: None,
             allowed_hosts: Vec::new(),
             networks: Vec::new(),

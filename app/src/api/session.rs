@@ -1,43 +1,43 @@
-//! Trades the API token for a cookie, which a browser's event streams can carry.
-
-use std::time::Duration;
+//! Trades a token for a cookie, which a browser's streams can carry, and says who the caller is.
 
 use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
-use axum::http::header::{ORIGIN, SET_COOKIE};
+use axum::http::header::SET_COOKIE;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use heddle_model::now_ms;
 
 use super::Api;
-use super::access::{COOKIE_NAME, Caller, SESSION_LIFE};
+use super::access::SESSION;
 use super::extract::NoParams;
-use super::principal::Role;
+use super::principal::{Peer, Principal, Via};
 use super::problem::problem;
-use crate::schema::{Login, Problem, Session};
+use crate::schema::{Login, Problem, Session, SessionGrant};
 
-/// What the caller may do. Needs no credential.
+/// Who the caller is and what they may do, or else how to log in. Needs no credential.
 #[utoipa::path(get, path = "/api/v1/session", security(()), responses((status = OK, description = "The session", body = Session)))]
 pub(super) async fn get_session(
     State(api): State<Api>,
+    Peer(peer): Peer,
     _: NoParams,
     headers: HeaderMap,
 ) -> Result<Json<Session>, Problem> {
-    match api.access.caller(&headers, now_ms()) {
-        // With no token to log in with, the caller needs to hear the real cause.
-        Err(problem) if problem.status == StatusCode::FORBIDDEN && !api.access.has_api_token() => Err(problem),
-        caller => Ok(session(caller.ok())),
+    match api.access.caller(&headers, peer, now_ms()) {
+        // With no way to log in, the caller needs to hear the real cause.
+        Err(problem) if problem.status == StatusCode::FORBIDDEN && logins(&api).is_empty() => Err(problem),
+        caller => Ok(session(&api, caller.ok())),
     }
 }
 
-/// Logs in: sets a session cookie for the holder of the API token.
+/// Logs in: sets a session cookie for the holder of an API token.
 #[utoipa::path(
     post, path = "/api/v1/session", security(()), request_body = Login,
     responses((status = OK, description = "The new session", body = Session)),
 )]
 pub(super) async fn log_in(
     State(api): State<Api>,
+    Peer(peer): Peer,
     _: NoParams,
     headers: HeaderMap,
     login: Result<Json<Login>, JsonRejection>,
@@ -45,28 +45,54 @@ pub(super) async fn log_in(
     // The parser's own words could quote the token.
     let detail = r#"send {"token": "..."} as application/json, in at most 16 KiB"#;
     let login = login.map_err(|rejection| problem(rejection.status(), detail))?;
-    let value = api.access.log_in(&login.token, now_ms())?;
-    let caller = Caller { role: Role::Admin, logged_in: true };
-    Ok(([(SET_COOKIE, cookie(&value, SESSION_LIFE, &headers))], session(Some(caller))))
+    let (address, now) = (api.access.address(&headers, peer), now_ms());
+    let (principal, value) = api.access.log_in(&login.token, address, now).inspect_err(|refusal| {
+        // Strangers get only so many lines in the audit log.
+        if api.access.count_failure(address, &rand::random::<u64>().to_string(), now).is_ok() {
+            api.audit_failed_login("", Via::Token, address, &refusal.detail);
+        }
+    })?;
+    api.audit(&principal, "login", None, Ok("logged in"));
+    let cookie = SESSION.header(&value, principal.life_ms(now), api.access.is_secure(&headers));
+    Ok(([(SET_COOKIE, cookie)], session(&api, Some(principal))))
 }
 
-/// Logs out: removes the session cookie.
+/// Logs out: ends the session and its streams.
 #[utoipa::path(
     delete, path = "/api/v1/session", security(()),
     responses((status = OK, description = "What the caller may still do", body = Session)),
 )]
-pub(super) async fn log_out(State(api): State<Api>, _: NoParams, headers: HeaderMap) -> impl IntoResponse {
-    ([(SET_COOKIE, cookie("", Duration::ZERO, &headers))], session(api.access.anonymous(&headers).ok()))
+pub(super) async fn log_out(
+    State(api): State<Api>,
+    Peer(peer): Peer,
+    _: NoParams,
+    headers: HeaderMap,
+) -> impl IntoResponse {
+    let caller = || api.access.caller(&headers, peer, now_ms()).ok();
+    if let Some(principal) = caller().filter(|principal| principal.proof.lease().is_some()) {
+        api.access.log_out(&principal, now_ms());
+        api.audit(&principal, "logout", None, Ok("logged out"));
+    }
+    ([(SET_COOKIE, SESSION.header("", 0, api.access.is_secure(&headers)))], session(&api, caller()))
 }
 
-fn session(caller: Option<Caller>) -> Json<Session> {
-    let known = |caller: Caller| Session { role: Some(caller.role.name().into()), logged_in: caller.logged_in };
-    Json(caller.map(known).unwrap_or_default())
+fn logins(api: &Api) -> Vec<String> {
+    let offered = [(Via::Oidc, api.oidc.is_some()), (Via::Token, api.access.has_tokens())];
+    offered.into_iter().filter(|(_, offered)| *offered).map(|(via, _)| via.name().into()).collect()
 }
 
-/// It names no path, so the browser scopes it to `api/v1` under whatever prefix it sees.
-fn cookie(value: &str, life: Duration, headers: &HeaderMap) -> String {
-    let says_https = |name: &str| headers.get(name).is_some_and(|value| value.as_bytes().starts_with(b"https"));
-    let secure = if says_https(ORIGIN.as_str()) || says_https("x-forwarded-proto") { "; Secure" } else { "" };
-    format!("{COOKIE_NAME}={value}; Max-Age={}; HttpOnly; SameSite=Strict{secure}", life.as_secs())
+fn session(api: &Api, caller: Option<Principal>) -> Json<Session> {
+    let session = Session { logins: logins(api), ..Session::default() };
+    let Some(caller) = caller else { return Json(session) };
+    let grants = caller.grants.iter().map(|grant| SessionGrant {
+        role: grant.role.name().into(),
+        namespaces: grant.scope.namespaces().map(<[String]>::to_vec),
+    });
+    Json(Session {
+        role: Some(caller.role.name().into()),
+        logged_in: matches!(caller.via, Via::Token | Via::Oidc),
+        grants: grants.collect(),
+        user: Some(caller.name).filter(|_| caller.via != Via::Anonymous),
+        ..session
+    })
 }

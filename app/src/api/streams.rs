@@ -1,6 +1,7 @@
 //! Counts each user's open streams, and ends them when their right to see ends.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use axum::http::StatusCode;
 use parking_lot::Mutex;
@@ -10,7 +11,7 @@ use super::problem::problem;
 use super::{Api, Shared};
 use crate::schema::Problem;
 
-pub(super) const MOST_PER_USER: usize = 64;
+const MOST_PER_USER: usize = 100;
 
 type User = (Via, String);
 
@@ -21,6 +22,7 @@ pub(super) struct Streams(Mutex<HashMap<User, usize>>);
 pub(super) struct Stream {
     api: Api,
     user: User,
+    principal: Principal,
 }
 
 impl Shared {
@@ -34,14 +36,19 @@ impl Shared {
             return Err(problem(StatusCode::TOO_MANY_REQUESTS, detail));
         }
         *open += 1;
-        Ok(Stream { api: self.clone(), user })
+        Ok(Stream { api: self.clone(), user, principal: principal.clone() })
     }
 }
 
 impl Stream {
     /// Waits until the app stops, or the user's credential is revoked or expires.
     pub async fn ended(&self) {
-        self.api.shutdown.cancelled().await;
+        let lapsed = async {
+            while self.api.access.still_holds(&self.principal, heddle_model::now_ms()) {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        };
+        self.api.shutdown.run_until_cancelled(lapsed).await;
     }
 }
 

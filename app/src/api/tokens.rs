@@ -6,6 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use heddle_uplink::Token;
+
 use super::Config;
 
 /// Fills in the tokens of `config`, and returns the API token if it is a generated one.
@@ -16,24 +18,31 @@ pub(super) fn settle(config: &mut Config) -> Result<Option<String>> {
     let kept = |name| config.data_dir.as_ref().map(|dir| dir.join(name));
     let exposed = !config.on_loopback();
 
-    if config.probe_token.is_none() && (exposed || config.shared_probe_token.is_some()) {
-        let path = config.shared_probe_token.clone().or_else(|| kept("probe-token"));
-        config.probe_token = Some(obtain(path.as_deref())?);
+    let has_others = config.access_file.is_some() || config.review.is_some();
+    if config.probe_token.is_none() && (exposed || has_others || config.shared_probe_token.is_some()) {
+        // Where probes have tokens of their own, this one serves only a probe inside this process.
+        let path =
+            config.shared_probe_token.clone().or_else(|| kept("probe-token").filter(|_| config.review.is_none()));
+        config.probe_token = Some(Token::Value(obtain(path.as_deref())?));
         match path {
             Some(path) => tracing::info!("probes need the token in {}", path.display()),
+            None if has_others => {}
             None => tracing::warn!(
                 "no probe outside this process can report: give --probe-token, or --data-dir to keep a generated one"
             ),
         }
     }
-    if config.api_token.is_some() && config.api_token == config.probe_token {
-        tracing::warn!("the probe token and the API token are equal, so every probe's host can read the whole map");
+    if config.has_login() || !exposed || config.anonymous.is_some() {
+        return Ok(None);
     }
-    if config.api_token.is_none() && exposed && config.anonymous.is_none() {
-        config.api_token = Some(obtain(kept("api-token").as_deref())?);
-        return Ok(config.api_token.clone());
-    }
-    Ok(None)
+    let token = obtain(kept("api-token").as_deref())?;
+    config.api_token = Some(Token::Value(token.clone()));
+    Ok(Some(token))
+}
+
+/// Signs the sessions of people who log in by OIDC. Without a data folder, those end with the app.
+pub(super) fn session_key(config: &Config) -> Result<String> {
+    obtain(config.data_dir.as_ref().filter(|_| config.oidc.is_some()).map(|dir| dir.join("session-key")).as_deref())
 }
 
 fn obtain(path: Option<&Path>) -> Result<String> {

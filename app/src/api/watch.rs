@@ -31,7 +31,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(8);
 const LEAST_REST: Duration = Duration::from_millis(100);
 /// A viewer that is more changes behind than this starts over.
 const BACKLOG: usize = 16;
-const MOST_FEEDS: usize = 256;
+const MOST_FEEDS: usize = 1024;
 
 type Key = (ViewName, ViewParams, Scope);
 /// Absent until the first rendering.

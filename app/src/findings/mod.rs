@@ -11,6 +11,7 @@ mod kind;
 mod mute;
 mod node_names;
 mod restarts;
+mod restrict;
 mod scene;
 mod services;
 mod static_pods;
@@ -27,6 +28,7 @@ use heddle_model::NodeId;
 
 pub use clue::Clue;
 pub use mute::Mute;
+pub use restrict::restricted;
 
 use crate::engine::Facts;
 use crate::graph::{Origin, Snapshot};

@@ -15,6 +15,7 @@ use imbl::{OrdMap, OrdSet};
 pub use fact::{Fact, FactId, Meter, Origin, Stored};
 pub use link::{Counts, End, Hop, Leg, Link, Via};
 pub use node::{Node, Place, State};
+pub use restrict::Restrictions;
 pub use scope::Scope;
 
 use crate::schema::{FindingList, Severity, Status};
@@ -85,11 +86,15 @@ impl Snapshot {
 
     /// The links with an end exactly at one of these nodes, each once.
     pub fn links_at(&self, nodes: impl IntoIterator<Item = NodeId>) -> impl Iterator<Item = &Link> {
+        self.flows_at(nodes).into_iter().flat_map(|flow| self.links_of(flow))
+    }
+
+    fn flows_at(&self, nodes: impl IntoIterator<Item = NodeId>) -> Vec<FactId> {
         let at = |id| self.incident.range((id, 0)..=(id, FactId::MAX)).map(|(_, flow)| *flow);
         let mut flows: Vec<_> = nodes.into_iter().flat_map(at).collect();
         flows.sort_unstable();
         flows.dedup();
-        flows.into_iter().flat_map(|flow| self.links_of(flow))
+        flows
     }
 
     pub fn attached(&self, id: NodeId) -> impl Iterator<Item = &Fact> {

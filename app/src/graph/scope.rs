@@ -30,6 +30,10 @@ impl Scope {
         self.0.as_ref().zip(other.0.as_ref()).map_or(Self::EVERYTHING, |(a, b)| Self::of(a.iter().chain(&**b).cloned()))
     }
 
+    pub fn covers(&self, other: &Self) -> bool {
+        self.union(other) == *self
+    }
+
     /// A limited scope holds nothing that namespaces share, such as a host.
     pub fn holds(&self, node: &Node) -> bool {
         self.holds_place(&node.place)
@@ -39,7 +43,7 @@ impl Scope {
         !self.is_limited() || place.namespace_name.as_ref().is_some_and(|name| self.holds_name(&place.cluster, name))
     }
 
-    pub(super) fn holds_name(&self, cluster: &str, namespace: &str) -> bool {
+    fn holds_name(&self, cluster: &str, namespace: &str) -> bool {
         let names = |entry: &String| entry.rsplit_once('/').map_or(entry == namespace, |it| it == (cluster, namespace));
         self.0.as_ref().is_none_or(|entries| entries.iter().any(names))
     }

@@ -1,4 +1,4 @@
-//! Sessions and the audit log.
+//! The audit log.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

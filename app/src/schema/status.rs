@@ -121,8 +121,24 @@ pub struct Session {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub role: Option<String>,
-    /// Whether the role comes from a token, so that there is something to log out of.
+    /// Whether the role comes from a token or from the OIDC provider, so that there is something to log out of.
     pub logged_in: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub user: Option<String>,
+    /// Each role that they have, and where. `role` is the highest.
+    pub grants: Vec<SessionGrant>,
+    /// The ways to log in: `oidc` and `token`.
+    pub logins: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SessionGrant {
+    pub role: String,
+    /// Absent for all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub namespaces: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]

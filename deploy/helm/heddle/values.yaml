@@ -12,6 +12,10 @@ cluster: default
 # A Secret with the keys probe-token and api-token. By default the chart makes one, and keeps it across upgrades.
 existingSecret: ""
 
+# Gives each probe a ServiceAccount token that speaks for its own node alone, in place of the shared probe-token.
+# Needs Kubernetes 1.30, and lets the app create TokenReviews.
+perNodeCredentials: false
+
 # Renders the Namespace with its Pod Security labels. For `helm template`; `helm install` needs it to exist already.
 createNamespace: false
 
@@ -21,6 +25,32 @@ app:
   url: ""
   # Lets anyone who can reach the Service view the map.
   anonymous: false
+  # The address at which browsers reach the app, with any path prefix.
+  publicUrl: ""
+  # A Secret whose key access.toml holds more tokens, and the roles of groups and users.
+  accessSecret: ""
+  tls:
+    # A Secret with tls.crt and tls.key, for the Service's name NAME.NAMESPACE.svc, as cert-manager makes.
+    secret: ""
+    # A Secret whose ca.crt the probes trust. By default the one above.
+    caSecret: ""
+    # Lets the probes trust the public authorities instead.
+    publicCa: false
+  oidc:
+    issuer: ""
+    clientId: heddle
+    # A Secret with the key client-secret, unless the client is a public one.
+    secret: ""
+    # A Secret with the provider's ca.crt, unless a public authority issued its certificate.
+    caSecret: ""
+    scopes: [profile, email]
+    userClaim: email
+    groupsClaim: groups
+  proxy:
+    # The addresses whose X-Forwarded-For, and the headers below, are believed.
+    trusted: []
+    userHeader: ""
+    groupsHeader: ""
   service:
     type: ClusterIP
     port: 4040

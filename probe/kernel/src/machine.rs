@@ -21,6 +21,7 @@ pub fn machine() -> Machine {
         boot_id: line("/proc/sys/kernel/random/boot_id"),
         pid_namespace: fs::metadata("/proc/self/ns/pid").map_or(0, |file| file.ino()),
         booted_ms: booted_ms(),
+        ..Machine::default()
     }
 }
 

@@ -11,7 +11,7 @@ function varint(value: number): Buffer {
 }
 
 /** A protobuf message, from its fields by tag. */
-function message(fields: Record<number, number | string | Buffer | undefined>): Buffer {
+export function message(fields: Record<number, number | string | Buffer | undefined>): Buffer {
   const parts = Object.entries(fields).flatMap(([tag, value]) => {
     if (value === undefined) return [];
     if (typeof value === 'number') return [varint(Number(tag) * 8), varint(value)];
@@ -41,15 +41,20 @@ export function zeros(mebibytes: number): Buffer {
 
 const STARTED = Date.now();
 
-/** A frame in which the probe `id` gives its host's name. */
-export function frame(id: string, epoch: number, sequence: number, hostname: string, version = 1): Buffer {
+/** The fields of a frame of the probe `id`, but for its entries. */
+export function heading(id: string, epoch: number, sequence: number, version = 1): Buffer {
   const machine = message({ 1: id, 4: id, 5: 1 });
   const hello = sequence === 0 ? message({ 1: id, 3: 'default', 4: machine, 6: STARTED }) : undefined;
-  const entry = message({ 1: 0, 2: message({ 1: hostname }) });
-  return stored(message({ 1: version, 2: epoch, 3: sequence, 4: Date.now(), 5: hello, 8: entry }));
+  return message({ 1: version, 2: epoch, 3: sequence, 4: Date.now(), 5: hello });
 }
 
-export async function dial(app: App) {
+/** A frame in which the probe `id` gives its host's name. */
+export function frame(id: string, epoch: number, sequence: number, hostname: string, version = 1): Buffer {
+  const entry = message({ 1: 0, 2: message({ 1: hostname }) });
+  return stored(Buffer.concat([heading(id, epoch, sequence, version), message({ 8: entry })]));
+}
+
+export async function dial(app: Pick<App, 'api' | 'probeToken'>) {
   const headers = { authorization: `Bearer ${app.probeToken}` };
   const socket = new WebSocket(`ws+unix:${app.api.socketPath}:/api/v1/ingest`, { headers });
   const replies: { resync: boolean; error: string }[] = [];

@@ -21,9 +21,11 @@ import {
   scratch,
   shop,
   shopEdges,
+  start,
   theNode,
   tryOn,
 } from '../../harness/index.ts';
+import { certify } from '../access-support.ts';
 
 const CHART = 'deploy/helm/heddle';
 const IMAGE = ['--set', 'image.repository=lab.test/heddle'];
@@ -157,6 +159,42 @@ test.for([
   ['app.enabled=false,existingSecret=theirs', /app\.url/],
 ])('the value %s is refused by name', async ([value, message]) => {
   await expect(render('--set', value)).rejects.toThrow(new RegExp(`Error: [^]*${message.source}`));
+});
+
+test('with TLS and per-node credentials, a probe speaks for its own node and for nothing else', async () => {
+  const { clusterIP } = (await kubectlGet('service', '-n', 'heddle', 'heddle')).spec;
+  const { ca, certificate, key } = await certify(`DNS:heddle.heddle.svc,IP:${clusterIP}`);
+  await kubectl('create', 'secret', 'generic', '-n', 'heddle', 'tls', ...[ca, certificate, key].map((file) => `--from-file=${file}`));
+  await helm('upgrade', 'heddle', CHART, ...IMAGE, '--set', 'perNodeCredentials=true,app.tls.secret=tls');
+  const url = `https://${clusterIP}:4040`;
+  const [apiToken, sharedToken] = await secret().then((data) => [atob(data['api-token']), atob(data['probe-token'])]);
+  const curl = ['curl', '-fsS', '-m', '20', '--cacert', ca, '-H', `Authorization: Bearer ${apiToken}`];
+  const status = async () => JSON.parse(await on('node1', ...curl, `${url}/api/v1/status`));
+  await healthyProbes({ status });
+
+  const { items } = await kubectlGet('pods', '-n', 'heddle', '-l', 'app.kubernetes.io/component=probe', '--field-selector=spec.nodeName=node1');
+  const bound = ['--bound-object-kind=Pod', `--bound-object-name=${items[0].metadata.name}`];
+  const token = (account, ...flags) => kubectl('create', 'token', '-n', 'heddle', account, ...flags);
+  const ofNode1 = await token('heddle-probe', '--audience=heddle', ...bound);
+  const cases = [
+    ['node2', ofNode1, '--no-kubelet --node-name=node2', /speaks only for the node node1/],
+    ['node1', ofNode1, `--role=cluster --kubeconfig=${labPath('admin.conf')}`, /speaks only for the node node1/],
+    ['node1', ofNode1, '--no-kubelet --cluster=other', /speaks only for the cluster default/],
+    ['node1', await token('heddle-watcher', '--audience=heddle'), '--no-kubelet', /speaks only for the objects/],
+    ['node1', await token('heddle-probe', ...bound), '--no-kubelet', /401/],
+    ['node1', await token('heddle-probe', '--audience=heddle'), '--no-kubelet', /401/],
+    ['node1', await token('default', '--audience=heddle'), '--no-kubelet', /401/],
+    ['node1', sharedToken, '--no-kubelet', /401/],
+  ];
+  const refused = async ([host, probeToken, flags, cause]) => {
+    const probe = await start(host, heddle(), 'probe', '--app', url, '--app-ca', ca, '--probe-token', probeToken, '--ebpf=off', ...flags.split(' '));
+    await probe.waitForLog(cause);
+    await probe.stop();
+  };
+  await Promise.all(cases.map(refused));
+  const causes = (await status()).refusals.map((refusal) => refusal.cause).join();
+  for (const cause of ['audience heddle', 'names no node', 'heddle:default is not an account']) expect(causes).toContain(cause);
+  expect((await healthyProbes({ status })).map((probe) => probe.name).sort()).toEqual(nodes());
 });
 
 test('the plain manifests work too', async () => {

@@ -31,7 +31,10 @@ export function appNow(): number {
 }
 
 export async function request(path: string, init: RequestInit = {}): Promise<Response> {
-  const response = await fetch(`api/v1/${path}`, { cache: 'no-store', ...init });
+  // Shows that the request is this page's, even where a proxy changes the Host header.
+  const headers = new Headers(init.headers);
+  headers.set('x-requested-with', 'heddle');
+  const response = await fetch(`api/v1/${path}`, { cache: 'no-store', ...init, headers });
   const date = Date.parse(response.headers.get('date') ?? '');
   if (date) clockOffset = date - Date.now();
   if (response.ok) return response;

@@ -21,6 +21,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/audit": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The latest 1,000 logins and controls, the newest first. */
+        get: operations["get_audit"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/callback": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Where the OIDC provider sends the browser back. */
+        get: operations["finish"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/facets": {
         parameters: {
             query?: never;
@@ -72,6 +106,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/login": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Sends a browser to the OIDC provider. The query string is that of the page to come back to. */
+        get: operations["begin"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/nodes/{id}": {
         parameters: {
             query?: never;
@@ -96,12 +147,12 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** What the caller may do. Needs no credential. */
+        /** Who the caller is and what they may do, or else how to log in. Needs no credential. */
         get: operations["get_session"];
         put?: never;
-        /** Logs in: sets a session cookie for the holder of the API token. */
+        /** Logs in: sets a session cookie for the holder of an API token. */
         post: operations["log_in"];
-        /** Logs out: removes the session cookie. */
+        /** Logs out: ends the session and its streams. */
         delete: operations["log_out"];
         options?: never;
         head?: never;
@@ -269,6 +320,31 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        AuditEntry: {
+            action: string;
+            address: string;
+            at: components["schemas"]["Time"];
+            node?: components["schemas"]["AuditedNode"];
+            ok: boolean;
+            /** @description What came of the action, or why it failed or was refused. */
+            result: string;
+            role: string;
+            user: string;
+            /** @description `anonymous`, `token`, `oidc` or `proxy`. */
+            via: string;
+        };
+        AuditLog: {
+            entries: components["schemas"]["AuditEntry"][];
+        };
+        /** @description A node as it was at the time. What it did not have is empty. */
+        AuditedNode: {
+            cluster: string;
+            host: string;
+            id: components["schemas"]["Id"];
+            kind: string;
+            name: string;
+            namespace: string;
+        };
         Change: {
             /** @description Edges that are new or changed. */
             edges: components["schemas"]["Edge"][];
@@ -582,10 +658,20 @@ export interface components {
             remedy: string;
         };
         Session: {
-            /** @description Whether the role comes from a token, so that there is something to log out of. */
+            /** @description Each role that they have, and where. `role` is the highest. */
+            grants: components["schemas"]["SessionGrant"][];
+            /** @description Whether the role comes from a token or from the OIDC provider, so that there is something to log out of. */
             logged_in: boolean;
+            /** @description The ways to log in: `oidc` and `token`. */
+            logins: string[];
             /** @description What the caller may do; absent until they log in. */
             role?: string;
+            user?: string;
+        };
+        SessionGrant: {
+            /** @description Absent for all. */
+            namespaces?: string[];
+            role: string;
         };
         /** @enum {string} */
         Severity: "info" | "warning" | "error";
@@ -729,6 +815,66 @@ export interface operations {
             };
         };
     };
+    get_audit: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The entries */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AuditLog"];
+                };
+            };
+            /** @description What is wrong, and what to do */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    finish: {
+        parameters: {
+            query?: {
+                code?: string;
+                state?: string;
+                error?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description To the UI: logged in, or with `#login=expired`, `failed` or `no-role` */
+            303: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description What is wrong, and what to do */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     get_facets: {
         parameters: {
             query?: never;
@@ -798,6 +944,33 @@ export interface operations {
         responses: {
             /** @description Each binary message is one compressed frame */
             101: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description What is wrong, and what to do */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    begin: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description To the provider, or back to the UI with `#login=failed` */
+            303: {
                 headers: {
                     [name: string]: unknown;
                 };

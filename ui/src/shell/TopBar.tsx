@@ -10,6 +10,7 @@ import { toView } from '../state/actions';
 import { useRoute } from '../state/location';
 import { VIEWS, shownView } from '../state/route';
 import { toggleTheme, useTheme } from '../state/theme';
+import { WhoAmI } from './WhoAmI';
 
 interface Props {
   views?: ViewList;
@@ -54,6 +55,7 @@ export function TopBar({ views, findings, login, onHelp }: Props) {
       <div className="top-actions">
         <IconButton icon={dark ? Sun : Moon} label={dark ? 'Light theme' : 'Dark theme'} onClick={toggleTheme} />
         <IconButton icon={CircleHelp} label="Help" onClick={onHelp} />
+        {login.session && <WhoAmI session={login.session} />}
         {login.session?.logged_in && <IconButton icon={LogOut} label="Log out" onClick={login.logOut} />}
       </div>
     </header>

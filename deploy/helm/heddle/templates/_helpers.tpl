@@ -8,7 +8,7 @@
 
 {{- define "heddle.appUrl" -}}
 {{- if .Values.app.enabled -}}
-http://{{ include "heddle.name" . }}.{{ .Release.Namespace }}.svc:{{ .Values.app.service.port }}
+{{ include "heddle.scheme" . }}://{{ include "heddle.name" . }}.{{ .Release.Namespace }}.svc:{{ .Values.app.service.port }}
 {{- else -}}
 {{- $_ := required "app.enabled is false, so existingSecret must hold the other app's probe-token" .Values.existingSecret -}}
 {{ required "app.enabled is false, so app.url must say where to report" .Values.app.url }}
@@ -85,22 +85,19 @@ resources:
   {{- toYaml $values.resources | nindent 2 }}
 command: [/heddle, {{ ternary "app" "probe" (eq (last .) "app") }}]
 args:
+  {{- if or (ne (last .) "app") (not $root.Values.perNodeCredentials) }}
   - --probe-token-file=/etc/heddle/probe-token
+  {{- end }}
   {{- if ne (last .) "app" }}
+  {{- if include "heddle.caSecret" $root }}
+  - --app-ca=/etc/heddle/ca.crt
+  {{- end }}
   - {{ printf "--app=%s" (include "heddle.appUrl" $root) | quote }}
   - {{ printf "--cluster=%s" $root.Values.cluster | quote }}
   {{- end }}
   {{- range $values.extraArgs }}
   - {{ quote . }}
   {{- end }}
-{{- end }}
-
-{{/* Probes never see the API token. */}}
-{{- define "heddle.probeToken" -}}
-name: tokens
-secret:
-  secretName: {{ include "heddle.secret" . }}
-  items: [{key: probe-token, path: probe-token}]
 {{- end }}
 
 {{/* Meets the restricted Pod Security standard. */}}

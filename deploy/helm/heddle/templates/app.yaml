@@ -1,5 +1,6 @@
 {{- if .Values.app.enabled }}
 {{- $app := list . "app" }}
+{{- $scheme := include "heddle.scheme" . | upper }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -17,12 +18,16 @@ spec:
         {{- include "heddle.labels" $app | nindent 8 }}
     spec:
       {{- include "heddle.pod" $app | nindent 6 }}
+      {{- if .Values.perNodeCredentials }}
+      serviceAccountName: {{ include "heddle.name" . }}
+      {{- else }}
       automountServiceAccountToken: false
+      {{- end }}
       securityContext:
         {{- include "heddle.restricted" . | nindent 8 }}
       containers:
         - {{ include "heddle.container" $app | indent 10 | trim }}
-            - --api-token-file=/etc/heddle/api-token
+            {{- include "heddle.accessArgs" . | trim | nindent 12 }}
             - --listen=[::]:4040
             - --data-dir=/data
             {{- if .Values.app.anonymous }}
@@ -31,15 +36,15 @@ spec:
           ports:
             - {name: http, containerPort: 4040}
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
             periodSeconds: 2
             failureThreshold: 60
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
             periodSeconds: 5
             timeoutSeconds: 5
           securityContext:
@@ -50,9 +55,7 @@ spec:
             - {name: tokens, mountPath: /etc/heddle, readOnly: true}
             - {name: data, mountPath: /data}
       volumes:
-        - name: tokens
-          secret:
-            secretName: {{ include "heddle.secret" . }}
+        - {{ include "heddle.appSecrets" . | indent 10 | trim }}
         - name: data
           {{- if .Values.app.persistence.enabled }}
           persistentVolumeClaim:

@@ -1,12 +1,15 @@
 //! Turns one connection's frames into whole, ordered updates for the engine.
 
+mod holdings;
+mod warrant;
+
 use std::sync::Arc;
 
 use heddle_model::wire::Entry;
 use heddle_model::{Frame, Hello};
 
-/// The most entries in one snapshot or delta: several times what a 5,000-node cluster's watcher sends.
-pub const MAX_ENTRIES: usize = 2_000_000;
+use holdings::Holdings;
+pub use warrant::Warrant;
 
 /// One item of the report log.
 #[derive(Clone, Debug)]
@@ -42,8 +45,12 @@ pub enum Refused {
     Anonymous,
     #[error("the connection changed from one probe to another")]
     ChangedProbe,
-    #[error("the report has more than the limit of {MAX_ENTRIES} records")]
-    TooManyRecords,
+    #[error("the report has more than the limit of {0} records")]
+    TooManyRecords(usize),
+    #[error("the report takes more than the limit of {0} MiB")]
+    TooHeavy(usize),
+    #[error("the probe's token speaks only for {0}")]
+    Beyond(String),
 }
 
 #[derive(Default)]
@@ -51,6 +58,8 @@ pub struct Assembler {
     hello: Option<Arc<Hello>>,
     epoch: u64,
     state: State,
+    warrant: Warrant,
+    holdings: Holdings,
 }
 
 #[derive(Default)]
@@ -66,6 +75,14 @@ enum State {
 }
 
 impl Assembler {
+    pub fn under(warrant: Warrant) -> Self {
+        Self { warrant, ..Self::default() }
+    }
+
+    pub fn is_of_cluster(&self) -> bool {
+        self.hello.as_ref().is_some_and(|hello| hello.machine.is_none())
+    }
+
     /// Gives an update once its last frame is in. After an error, the probe must be asked to resync.
     pub fn accept(&mut self, frame: Frame, received_ms: i64) -> Result<Option<Update>, Refused> {
         let result = self.follow(frame, received_ms);
@@ -81,7 +98,11 @@ impl Assembler {
 
     fn follow(&mut self, mut frame: Frame, received_ms: i64) -> Result<Option<Update>, Refused> {
         let snapshot = frame.sequence == 0 && (self.hello.is_none() || frame.epoch > self.epoch);
+        if snapshot || !matches!(self.state, State::Waiting) {
+            self.warrant.bind(&mut frame)?;
+        }
         if snapshot {
+            self.holdings = Holdings::default();
             let named = |hello: &Hello| !hello.probe.is_empty() && !hello.cluster.is_empty();
             let hello = frame.hello.take().filter(named).ok_or(Refused::Anonymous)?;
             if self.hello.as_ref().is_some_and(|known| known.probe != hello.probe) {
@@ -103,6 +124,7 @@ impl Assembler {
             });
         }
         *next += 1;
+        self.holdings.add(&frame, hello.machine.is_none())?;
         let update = partial.get_or_insert_with(|| Update {
             hello: hello.clone(),
             epoch: frame.epoch,
@@ -114,9 +136,6 @@ impl Assembler {
         });
         update.removals.append(&mut frame.removals);
         update.entries.append(&mut frame.entries);
-        if update.entries.len() + update.removals.len() > MAX_ENTRIES {
-            return Err(Refused::TooManyRecords);
-        }
         Ok(if frame.more { None } else { partial.take() })
     }
 }

@@ -1,0 +1,157 @@
+//! The tokens and grants in force, from the flags and the access file.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use heddle_uplink::Token;
+use serde::Deserialize;
+
+use crate::api::Config;
+use crate::api::principal::{Grant, Role};
+use crate::graph::Scope;
+use crate::ingest::Warrant;
+
+const MOST_FILE_BYTES: u64 = 4 << 20;
+const LEAST_TOKEN_BYTES: usize = 16;
+/// The group that holds everyone who logs in.
+const EVERYONE: &str = "*";
+
+/// Only a token's hash is kept, so the time that a lookup takes says nothing of the token.
+pub(super) fn digest(token: &str) -> blake3::Hash {
+    blake3::hash(token.as_bytes())
+}
+
+#[derive(Default, PartialEq)]
+pub(super) struct Keys {
+    pub tokens: HashMap<blake3::Hash, (String, Grant)>,
+    pub probes: HashMap<blake3::Hash, Warrant>,
+    groups: Vec<(String, Grant)>,
+    users: Vec<(String, Grant)>,
+}
+
+impl Keys {
+    pub fn knows_group(&self, name: &str) -> bool {
+        self.groups.iter().any(|(group, _)| group == name)
+    }
+
+    pub fn grants(&self, user: &str, groups: &[String]) -> Vec<Grant> {
+        let by_group = self.groups.iter().filter(|(group, _)| group == EVERYONE || groups.contains(group));
+        by_group.chain(self.users.iter().filter(|(name, _)| name == user)).map(|(_, grant)| grant.clone()).collect()
+    }
+}
+
+pub(super) struct Sources {
+    api_token: Option<Token>,
+    probe_token: Option<Token>,
+    file: Option<PathBuf>,
+}
+
+impl Sources {
+    pub fn of(config: &Config) -> Self {
+        let Config { api_token, probe_token, access_file, .. } = config;
+        Self { api_token: api_token.clone(), probe_token: probe_token.clone(), file: access_file.clone() }
+    }
+
+    pub fn read(&self) -> Result<Keys> {
+        let file = |path: &Path| {
+            read(path).and_then(|text| parse(&text)).with_context(|| format!("--access-file {}", path.display()))
+        };
+        let mut keys = self.file.as_deref().map(file).transpose()?.unwrap_or_default();
+        if let Some(token) = &self.api_token {
+            let admin = ("api-token".into(), Grant { role: Role::Admin, scope: Scope::EVERYTHING });
+            keys.tokens.entry(digest(&token.read().context("--api-token-file")?)).or_insert(admin);
+        }
+        if let Some(token) = &self.probe_token {
+            keys.probes.entry(digest(&token.read().context("--probe-token-file")?)).or_default();
+        }
+        ensure!(
+            keys.probes.keys().all(|hash| !keys.tokens.contains_key(hash)),
+            "a probe token is also an API token, which would open the map to every probe's host; give each its own"
+        );
+        Ok(keys)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    token: Vec<Holder>,
+    group: Vec<Holder>,
+    user: Vec<Holder>,
+    probe: Vec<Probe>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Holder {
+    name: String,
+    token: Option<String>,
+    role: Role,
+    namespaces: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Probe {
+    token: String,
+    cluster: Option<String>,
+    node: Option<String>,
+}
+
+impl Holder {
+    fn grant(self) -> Result<(String, Grant)> {
+        let Self { name, token, role, namespaces } = self;
+        ensure!(!name.trim().is_empty(), "an entry has an empty name");
+        ensure!(token.is_none(), "{name:?} has a token, which only a [[token]] or a [[probe]] takes");
+        let named = |list: &Vec<String>| !list.is_empty() && list.iter().all(|it| !it.is_empty() && !it.contains('*'));
+        ensure!(namespaces.as_ref().is_none_or(named), "{name:?} must name its namespaces; leave the list out for all");
+        Ok((name, Grant { role, scope: namespaces.map_or(Scope::EVERYTHING, Scope::of) }))
+    }
+}
+
+fn read(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    std::fs::File::open(path)?.take(MOST_FILE_BYTES + 1).read_to_string(&mut text)?;
+    ensure!(text.len() as u64 <= MOST_FILE_BYTES, "the file is larger than the limit of {MOST_FILE_BYTES} bytes");
+    // An editor that empties the file before it writes must not end everyone's session.
+    ensure!(!text.is_empty(), "the file is empty; write a comment in it to grant nothing");
+    Ok(text)
+}
+
+/// Whether the text would do as an access file.
+pub fn check_access_file(text: &str) -> Result<()> {
+    parse(text).map(drop)
+}
+
+fn parse(text: &str) -> Result<Keys> {
+    let file: File = toml::from_str(text).map_err(|error| {
+        // The parser's full message shows the line, which may hold a token.
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let cause = error.message().split('"').step_by(2).collect::<Vec<_>>().join("***");
+        anyhow!("line {}: {cause}", before.matches('\n').count() + 1)
+    })?;
+    let hash = |token: Option<String>| {
+        let token = Token::Value(token.unwrap_or_default()).read()?;
+        ensure!(token.len() >= LEAST_TOKEN_BYTES, "a token needs at least {LEAST_TOKEN_BYTES} characters");
+        Ok(digest(&token))
+    };
+    let mut keys = Keys {
+        groups: file.group.into_iter().map(Holder::grant).collect::<Result<_>>()?,
+        users: file.user.into_iter().map(Holder::grant).collect::<Result<_>>()?,
+        ..Keys::default()
+    };
+    for mut holder in file.token {
+        let name = holder.name.clone();
+        let hash = hash(holder.token.take()).with_context(|| format!("the token of {name:?}"))?;
+        ensure!(keys.tokens.insert(hash, holder.grant()?).is_none(), "{name:?} has the token of an earlier entry");
+    }
+    for (number, Probe { token, cluster, node }) in (1..).zip(file.probe) {
+        let hash = hash(Some(token)).with_context(|| format!("[[probe]] number {number}"))?;
+        ensure!(node.is_none() || cluster.is_some(), "[[probe]] number {number} names a node, and so needs a cluster");
+        let earlier = keys.probes.insert(hash, Warrant { cluster, node, watcher: false });
+        ensure!(earlier.is_none(), "[[probe]] number {number} has the token of an earlier one");
+    }
+    Ok(keys)
+}

@@ -1,0 +1,231 @@
+//! Who a caller is: by a token, a session cookie, or the word of a trusted proxy.
+
+mod attempts;
+mod browser;
+mod cookies;
+mod keys;
+mod proxy;
+mod reporters;
+mod review;
+#[cfg(test)]
+mod tests;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use axum::http::header::AUTHORIZATION;
+use axum::http::{HeaderMap, StatusCode};
+use url::Url;
+
+pub(super) use cookies::{Cookie, Lease, SESSION, Signer};
+pub use keys::check_access_file;
+pub use proxy::ProxyConfig;
+pub use review::ReviewConfig;
+
+use super::Config;
+use super::principal::{Grant, Principal, Role, Via};
+use super::problem::problem;
+use crate::graph::Scope;
+use crate::schema::Problem;
+use attempts::{Attempts, Door};
+use keys::{Keys, Sources, digest};
+
+const TOKEN_SESSION_MS: i64 = 30 * 24 * 3_600_000;
+/// The provider is asked only at login, so this is how long a person outlasts their removal there.
+const PERSON_SESSION_MS: i64 = 8 * 3_600_000;
+
+/// What a caller showed. Rights are looked up from it anew each time, so a change to them holds at once.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Proof {
+    Nothing,
+    Token(blake3::Hash, Option<Lease>),
+    /// A name and groups: in a session from the OIDC provider, or without one, from the proxy.
+    Person(String, Vec<String>, Option<Lease>),
+}
+
+impl Proof {
+    pub fn lease(&self) -> Option<Lease> {
+        match self {
+            Self::Nothing => None,
+            Self::Token(_, lease) | Self::Person(_, _, lease) => *lease,
+        }
+    }
+}
+
+pub(super) struct Access {
+    sources: Sources,
+    keys: ArcSwap<Keys>,
+    pub signer: Signer,
+    ended: cookies::Ended,
+    attempts: Attempts,
+    proxy: ProxyConfig,
+    reviewer: Option<review::Reviewer>,
+    anonymous: Option<Role>,
+    /// The names under which callers without a token are served; any, if absent.
+    hosts: Option<Vec<String>>,
+    public_url: Option<Url>,
+    serves_tls: bool,
+}
+
+impl Access {
+    pub fn new(config: &Config, session_key: &str) -> anyhow::Result<Self> {
+        let open = config.on_loopback() && !config.has_login();
+        let sources = Sources::of(config);
+        let public_url = config.public_url.as_ref().map(|url| url.route(""));
+        let public_host = public_url.as_ref().and_then(Url::host_str).map(str::to_owned);
+        let hosts = config.allowed_hosts.iter().cloned().chain(public_host).collect::<Vec<_>>();
+        Ok(Self {
+            keys: ArcSwap::from_pointee(sources.read()?),
+            sources,
+            signer: Signer::new(&digest(session_key)),
+            ended: Default::default(),
+            attempts: Attempts::default(),
+            proxy: config.proxy.clone(),
+            reviewer: config.review.clone().map(review::Reviewer::new).transpose()?,
+            anonymous: config.anonymous.or(open.then_some(Role::Viewer)),
+            hosts: (config.on_loopback() || !hosts.is_empty()).then_some(hosts),
+            public_url,
+            serves_tls: config.tls.is_some(),
+        })
+    }
+
+    /// Reads the token files again, and says whether anything changed. After an error, the last keys still hold.
+    pub fn reload(&self) -> anyhow::Result<bool> {
+        let keys = Arc::new(self.sources.read()?);
+        Ok(self.keys.swap(keys.clone()) != keys)
+    }
+
+    pub fn has_tokens(&self) -> bool {
+        !self.keys.load().tokens.is_empty()
+    }
+
+    pub fn caller(&self, headers: &HeaderMap, peer: IpAddr, now_ms: i64) -> Result<Principal, Problem> {
+        let address = self.address(headers, peer);
+        let admit = |proof| self.principal(proof, address, now_ms);
+        let token = bearer(headers);
+        if let Some(principal) = token.and_then(|token| admit(Proof::Token(digest(token), None))) {
+            return self.attempts.right(Door::People, address, token.unwrap_or_default(), now_ms).map(|()| principal);
+        }
+        // These count beside an unknown token, as a proxy in front may add a bearer token of its own.
+        let session = SESSION.values(headers).filter_map(|value| self.session(value, now_ms)).find_map(admit);
+        let proxied = if session.is_some() { None } else { self.proxy.person(headers, peer)? };
+        let known = session.is_some() || proxied.is_some() || !self.has_tokens();
+        if let Some(token) = token {
+            // Counted all the same, or a viewer could guess at an admin's token without limit.
+            let counted = self.attempts.wrong(Door::People, address, token, now_ms);
+            if !known {
+                return Err(counted.err().unwrap_or_else(wrong_token));
+            }
+        }
+        match (session, proxied) {
+            (Some(principal), _) => Ok(principal),
+            (_, Some(person)) => admit(person).ok_or_else(no_role),
+            _ => self.anonymous(headers, address),
+        }
+    }
+
+    pub fn anonymous(&self, headers: &HeaderMap, address: IpAddr) -> Result<Principal, Problem> {
+        let Some(principal) = self.principal(Proof::Nothing, address, 0) else {
+            let detail = "this app needs an API token: log in, give --api-token, or send `Authorization: Bearer TOKEN`";
+            return Err(problem(StatusCode::UNAUTHORIZED, detail));
+        };
+        if self.hosts.as_ref().is_some_and(|allowed| !browser::names_us(headers, allowed)) {
+            let detail = "without a token, this app answers only to localhost and IP addresses, so that no website can \
+                          read it through a name of its own; start it with --allow-host NAME to add the name you used";
+            return Err(problem(StatusCode::FORBIDDEN, detail));
+        }
+        Ok(principal)
+    }
+
+    /// Whether the caller would still get the rights that they were given.
+    pub fn still_holds(&self, principal: &Principal, now_ms: i64) -> bool {
+        let now = self.principal(principal.proof.clone(), principal.address, now_ms);
+        now.and_then(|now| now.acting_as(principal.role)).is_some_and(|now| now.scope.covers(&principal.scope))
+    }
+
+    /// The holder of a token, and the cookie that stands for it. The session ends when the token goes.
+    pub fn log_in(&self, token: &str, address: IpAddr, now_ms: i64) -> Result<(Principal, String), Problem> {
+        if !self.has_tokens() {
+            return Err(problem(StatusCode::UNAUTHORIZED, "this app has no API token to log in with"));
+        }
+        let (token, lease) = (token.trim(), Lease::until(now_ms + TOKEN_SESSION_MS));
+        let hash = digest(token);
+        let Some(principal) = self.principal(Proof::Token(hash, Some(lease)), address, now_ms) else {
+            self.attempts.wrong(Door::People, address, token, now_ms)?;
+            return Err(wrong_token());
+        };
+        self.attempts.right(Door::People, address, token, now_ms)?;
+        Ok((principal, Signer::new(&hash).seal(SESSION, lease, &())))
+    }
+
+    /// The same for a person whom the OIDC provider vouches for. Absent if they have no role.
+    pub fn welcome(&self, name: &str, groups: &[String], address: IpAddr, now_ms: i64) -> Option<(Principal, String)> {
+        // A cookie holds 4 KiB, and a person may be in hundreds of groups.
+        let keys = self.keys.load();
+        let groups: Vec<_> = groups.iter().filter(|group| keys.knows_group(group)).cloned().collect();
+        let lease = Lease::until(now_ms + PERSON_SESSION_MS);
+        let cookie = self.signer.seal(SESSION, lease, &(name, &groups));
+        Some((self.principal(Proof::Person(name.into(), groups, Some(lease)), address, now_ms)?, cookie))
+    }
+
+    pub fn log_out(&self, principal: &Principal, now_ms: i64) {
+        principal.proof.lease().into_iter().for_each(|lease| self.ended.add(lease, now_ms));
+    }
+
+    /// Counts a failed login that had no token, and refuses once there have been too many.
+    pub fn count_failure(&self, address: IpAddr, attempt: &str, now_ms: i64) -> Result<(), Problem> {
+        self.attempts.wrong(Door::Provider, address, attempt, now_ms)
+    }
+
+    pub fn check_failures(&self, address: IpAddr, now_ms: i64) -> Result<(), Problem> {
+        self.attempts.open(Door::Provider, address, now_ms)
+    }
+
+    /// The client's address, through any trusted proxies.
+    pub fn address(&self, headers: &HeaderMap, peer: IpAddr) -> IpAddr {
+        self.proxy.client(headers, peer)
+    }
+
+    fn session(&self, value: &str, now_ms: i64) -> Option<Proof> {
+        if let Some((lease, (name, groups))) = self.signer.open(SESSION, value, now_ms) {
+            return Some(Proof::Person(name, groups, Some(lease)));
+        }
+        self.keys.load().tokens.keys().find_map(|hash| {
+            Signer::new(hash).open(SESSION, value, now_ms).map(|(lease, ())| Proof::Token(*hash, Some(lease)))
+        })
+    }
+
+    fn principal(&self, proof: Proof, address: IpAddr, now_ms: i64) -> Option<Principal> {
+        if proof.lease().is_some_and(|lease| lease.expires_ms <= now_ms || self.ended.holds(lease)) {
+            return None;
+        }
+        let keys = self.keys.load();
+        let (name, via, grants) = match &proof {
+            Proof::Nothing => {
+                ("anonymous", Via::Anonymous, vec![Grant { role: self.anonymous?, scope: Scope::EVERYTHING }])
+            }
+            Proof::Token(hash, _) => keys.tokens.get(hash).map(|(name, it)| (&**name, Via::Token, vec![it.clone()]))?,
+            Proof::Person(name, groups, lease) => {
+                (&**name, if lease.is_some() { Via::Oidc } else { Via::Proxy }, keys.grants(name, groups))
+            }
+        };
+        Principal::new(name.to_owned(), via, address, grants, proof.clone())
+    }
+}
+
+fn wrong_token() -> Problem {
+    let detail = "that is not this app's API token; use its --api-token, one from its --access-file, or the link that \
+                  it printed";
+    problem(StatusCode::UNAUTHORIZED, detail)
+}
+
+fn no_role() -> Problem {
+    let detail = "you have no role here; an administrator must name you, or a group of yours, in the --access-file";
+    problem(StatusCode::FORBIDDEN, detail)
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}

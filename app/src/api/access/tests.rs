@@ -1,0 +1,119 @@
+use heddle_uplink::Token;
+
+use super::*;
+use crate::api::refusals::Reason;
+
+const PEER: IpAddr = IpAddr::V4(std::net::Ipv4Addr::new(192, 0, 2, 1));
+
+fn headers(pairs: &[(&'static str, &str)]) -> HeaderMap {
+    pairs.iter().map(|(name, value)| (name.parse().unwrap(), value.as_bytes().try_into().unwrap())).collect()
+}
+
+fn access(config: &Config) -> Access {
+    Access::new(config, "key").unwrap()
+}
+
+fn with_token(token: &str, listen: &str) -> Config {
+    Config { api_token: Some(Token::Value(token.into())), ..Config::example(listen) }
+}
+
+fn role(config: &Config, pairs: &[(&'static str, &str)]) -> Result<Role, u16> {
+    access(config).caller(&headers(pairs), PEER, 0).map(|caller| caller.role).map_err(|problem| problem.status)
+}
+
+#[test]
+fn loopback_is_open_only_under_its_own_names() {
+    let config = Config { allowed_hosts: vec!["map.test".into()], ..Config::example("127.0.0.1:1") };
+    for host in ["localhost:4040", "127.0.0.1", "[::1]:80", "MAP.test:8080"] {
+        assert_eq!(role(&config, &[("host", host)]), Ok(Role::Viewer), "{host}");
+    }
+    for host in ["other.test", "localhost.other.test", "127.0.0.1.other.test", ""] {
+        assert_eq!(role(&config, &[("host", host)]), Err(403), "{host}");
+    }
+}
+
+#[test]
+fn a_token_closes_the_app_unless_anonymous_opens_it() {
+    let mut config = with_token("a", "127.0.0.1:1");
+    assert_eq!(role(&config, &[]), Err(401));
+    assert_eq!(role(&config, &[("authorization", "bearer a"), ("host", "other.test")]), Ok(Role::Admin));
+    config.anonymous = Some(Role::Viewer);
+    assert_eq!(role(&config, &[]), Ok(Role::Viewer));
+    assert_eq!(role(&config, &[("authorization", "Bearer b")]), Err(401));
+    assert_eq!(role(&Config::example("0.0.0.0:1"), &[]), Err(401));
+}
+
+#[test]
+fn a_session_ends_with_its_time_its_token_or_a_logout() {
+    let with = |token| access(&with_token(token, "[::]:1"));
+    let (principal, session) = with("a").log_in("a", PEER, 0).unwrap();
+    let cookie = |session: &str| headers(&[("cookie", &format!("other=é; {}={session}", SESSION.name))]);
+    assert!(with("a").caller(&cookie(&session), PEER, 1).is_ok());
+    assert!(with("a").caller(&cookie(&session), PEER, TOKEN_SESSION_MS).is_err());
+    assert!(with("a").caller(&cookie(&format!("9{session}")), PEER, 1).is_err());
+    assert!(with("b").caller(&cookie(&session), PEER, 1).is_err());
+    let app = with("a");
+    app.log_out(&principal, 1);
+    assert!(app.caller(&cookie(&session), PEER, 1).is_err() && !app.still_holds(&principal, 1));
+}
+
+#[test]
+fn guesses_bar_their_own_address_for_a_while_and_a_stale_token_does_not() {
+    let app = access(&with_token("right", "[::]:1"));
+    let status = |token: &str, peer, at| app.log_in(token, peer, at).map_or_else(|problem| problem.status, |_| 200);
+    assert!((0..100).all(|_| status("stale", PEER, 0) == 401));
+    assert!((1..attempts::MOST_FAILURES).all(|guess| status(&guess.to_string(), PEER, 0) == 401));
+    assert_eq!([status("more", PEER, 0), status("right", PEER, 0)], [429, 429]);
+    assert_eq!([status("right", [192, 0, 2, 2].into(), 0), status("right", PEER, attempts::WINDOW_MS)], [200, 200]);
+}
+
+#[test]
+fn forwarded_addresses_are_believed_only_as_far_as_trusted_proxies_wrote_them() {
+    let proxy = ProxyConfig { trusted: vec!["10.0.0.0/8".parse().unwrap()], ..ProxyConfig::default() };
+    let forwarded = headers(&[("x-forwarded-for", "10.9.9.9, 192.0.2.7, 10.0.0.2")]);
+    assert_eq!(proxy.client(&forwarded, [10, 0, 0, 1].into()), IpAddr::from([192, 0, 2, 7]));
+    assert_eq!(proxy.client(&forwarded, PEER), PEER);
+}
+
+#[test]
+fn a_role_in_one_namespace_does_not_spread_to_those_that_are_only_viewed() {
+    let shop = Scope::of(["shop".to_owned()]);
+    let grants = vec![
+        Grant { role: Role::Viewer, scope: Scope::EVERYTHING },
+        Grant { role: Role::Operator, scope: shop.clone() },
+    ];
+    let person = Principal::new("a".into(), Via::Oidc, PEER, grants, Proof::Nothing).unwrap();
+    let acting = |least| person.clone().acting_as(least).map(|it| (it.role, it.scope));
+    assert_eq!(acting(Role::Viewer), Some((Role::Viewer, Scope::EVERYTHING)));
+    assert_eq!(acting(Role::Operator), Some((Role::Operator, shop)));
+    assert_eq!(acting(Role::Admin), None);
+}
+
+#[test]
+fn a_bad_access_file_is_refused_with_its_cause_and_without_its_token() {
+    let entry = |rest: &str| format!("[[token]]\nname = 'a'\ntoken = 'marker-0123456789'\n{rest}");
+    for (text, cause) in [
+        (entry("role = 'root'"), "line 4: unknown variant `root`"),
+        (entry("role = 'viewer'\nnamespace = ['shop']"), "unknown field `namespace`"),
+        (entry("role = 'viewer'\nnamespaces = []"), "must name its namespaces"),
+        (entry("role = 'viewer'\n").repeat(2), "token of an earlier entry"),
+        ("token = 'marker-0123456789'".into(), "line 1: invalid type"),
+        ("[[probe]]\ntoken = marker-0123456789".into(), "line 2"),
+        ("[[probe]]\ntoken = 'marker'".into(), "at least 16"),
+    ] {
+        let error = format!("{:#}", check_access_file(&text).unwrap_err());
+        assert!(error.contains(cause) && !error.contains("marker"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn without_a_probe_token_only_a_local_program_reports() {
+    let app = access(&Config::example("127.0.0.1:1"));
+    let admit = async |pairs, peer: &str| {
+        app.admit_probe(&headers(pairs), peer.parse().unwrap(), 0).await.map(drop).map_err(|(reason, _)| reason)
+    };
+    assert_eq!(admit(&[], "::1").await, Ok(()));
+    assert_eq!(admit(&[], "192.0.2.1").await, Err(Reason::NotLocal));
+    assert_eq!(admit(&[("origin", "https://other.test")], "127.0.0.1").await, Err(Reason::NotLocal));
+    assert_eq!(admit(&[("x-forwarded-for", "192.0.2.1")], "127.0.0.1").await, Err(Reason::NotLocal));
+}

@@ -1,0 +1,135 @@
+//! Checks an ID token as OpenID Connect Core 3.1.3.7 asks. The signatures themselves are ring's work.
+
+use anyhow::{Context, Result, ensure};
+use data_encoding::BASE64URL_NOPAD;
+use ring::signature::{self, RsaPublicKeyComponents, UnparsedPublicKey};
+use serde::Deserialize;
+use serde_json::Value;
+
+/// For the provider's clock against the app's.
+const LEEWAY_S: i64 = 120;
+
+pub type Claims = serde_json::Map<String, Value>;
+
+#[derive(Deserialize)]
+pub struct KeySet {
+    keys: Vec<Key>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Key {
+    kty: String,
+    kid: Option<String>,
+    n: String,
+    e: String,
+    x: String,
+    y: String,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    alg: String,
+    kid: Option<String>,
+    crit: Option<Value>,
+}
+
+pub struct Expected<'a> {
+    pub issuer: &'a str,
+    pub client_id: &'a str,
+    pub nonce: &'a str,
+    pub now_s: i64,
+}
+
+pub fn verify(token: &str, keys: &KeySet, expected: &Expected<'_>) -> Result<Claims> {
+    let read = || {
+        let (signed, signature) = token.rsplit_once('.')?;
+        let (header, claims) = signed.split_once('.')?;
+        let header: Header = serde_json::from_slice(&decode(header)?).ok()?;
+        Some((signed, decode(signature)?, header, serde_json::from_slice::<Claims>(&decode(claims)?).ok()?))
+    };
+    let (signed, signature, header, claims) = read().context("the ID token is not a signed JWT")?;
+    let mut named = keys.keys.iter().filter(|key| header.kid.is_none() || key.kid == header.kid);
+    ensure!(
+        header.crit.is_none() && named.any(|key| key.verify(&header.alg, signed.as_bytes(), &signature).is_some()),
+        "none of the provider's keys confirms the ID token's {:.20} signature",
+        header.alg
+    );
+
+    let text = |name| claims.get(name).and_then(Value::as_str);
+    let audiences = claims.get("aud").map(|it| it.as_array().map_or(std::slice::from_ref(it), |all| all));
+    let audiences = audiences.unwrap_or_default();
+    let ours = audiences.iter().any(|audience| *audience == expected.client_id)
+        && text("azp").map_or(audiences.len() == 1, |party| party == expected.client_id);
+    ensure!(text("iss") == Some(expected.issuer), "the ID token is from another issuer");
+    ensure!(ours, "the ID token is for another client");
+    ensure!(text("nonce") == Some(expected.nonce), "the ID token is from another login");
+    ensure!(text("sub").is_some(), "the ID token names nobody");
+    let live = claims.get("exp").and_then(Value::as_f64).is_some_and(|end| (expected.now_s - LEEWAY_S) as f64 <= end);
+    ensure!(live, "the ID token has expired; compare the app's clock with the provider's");
+    Ok(claims)
+}
+
+impl Key {
+    /// Knows no algorithm without a key pair, such as `none` or `HS256`.
+    fn verify(&self, algorithm: &str, message: &[u8], signed: &[u8]) -> Option<()> {
+        let rsa =
+            |how| RsaPublicKeyComponents { n: decode(&self.n)?, e: decode(&self.e)? }.verify(how, message, signed).ok();
+        let point = || Some([vec![4], decode(&self.x)?, decode(&self.y)?].concat());
+        let curve = |how: &'static dyn signature::VerificationAlgorithm, key: Vec<u8>| {
+            UnparsedPublicKey::new(how, key).verify(message, signed).ok()
+        };
+        match (&*self.kty, algorithm) {
+            ("RSA", "RS256") => rsa(&signature::RSA_PKCS1_2048_8192_SHA256),
+            ("RSA", "RS384") => rsa(&signature::RSA_PKCS1_2048_8192_SHA384),
+            ("RSA", "RS512") => rsa(&signature::RSA_PKCS1_2048_8192_SHA512),
+            ("RSA", "PS256") => rsa(&signature::RSA_PSS_2048_8192_SHA256),
+            ("EC", "ES256") => curve(&signature::ECDSA_P256_SHA256_FIXED, point()?),
+            ("EC", "ES384") => curve(&signature::ECDSA_P384_SHA384_FIXED, point()?),
+            ("OKP", "EdDSA" | "Ed25519") => curve(&signature::ED25519, decode(&self.x)?),
+            _ => None,
+        }
+    }
+}
+
+fn decode(text: &str) -> Option<Vec<u8>> {
+    BASE64URL_NOPAD.decode(text.trim_end_matches('=').as_bytes()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use ring::signature::{Ed25519KeyPair, KeyPair};
+    use serde_json::json;
+
+    use super::*;
+
+    fn check(algorithm: &str, signer: u8, change: Value) -> Result<(), String> {
+        let pair = |seed| Ed25519KeyPair::from_seed_unchecked(&[seed; 32]).unwrap();
+        let encode = |json: Value| BASE64URL_NOPAD.encode(json.to_string().as_bytes());
+        let mut claims = json!({ "iss": "issuer", "aud": "us", "nonce": "nonce", "sub": "1", "exp": 1000 });
+        claims.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
+        let signed = format!("{}.{}", encode(json!({ "alg": algorithm })), encode(claims));
+        let token = format!("{signed}.{}", BASE64URL_NOPAD.encode(pair(signer).sign(signed.as_bytes()).as_ref()));
+        let key = Key { kty: "OKP".into(), x: BASE64URL_NOPAD.encode(pair(1).public_key().as_ref()), ..Key::default() };
+        let expected = Expected { issuer: "issuer", client_id: "us", nonce: "nonce", now_s: 900 };
+        verify(&token, &KeySet { keys: vec![key] }, &expected).map(drop).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn only_the_providers_live_token_for_this_login_passes() {
+        assert_eq!(check("EdDSA", 1, json!({})), Ok(()));
+        assert_eq!(check("EdDSA", 1, json!({ "aud": ["them", "us"], "azp": "us" })), Ok(()));
+        for (algorithm, signer, change, cause) in [
+            ("EdDSA", 2, json!({}), "signature"),
+            ("none", 1, json!({}), "signature"),
+            ("HS256", 1, json!({}), "signature"),
+            ("EdDSA", 1, json!({ "iss": "other" }), "another issuer"),
+            ("EdDSA", 1, json!({ "aud": "them" }), "another client"),
+            ("EdDSA", 1, json!({ "aud": ["them", "us"], "azp": "them" }), "another client"),
+            ("EdDSA", 1, json!({ "nonce": null }), "another login"),
+            ("EdDSA", 1, json!({ "exp": 700 }), "expired"),
+        ] {
+            assert!(check(algorithm, signer, change).unwrap_err().contains(cause), "{algorithm}: {cause}");
+        }
+    }
+}

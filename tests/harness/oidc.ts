@@ -1,0 +1,69 @@
+// A real OpenID Connect provider: the certified oidc-provider package, with its own login and consent pages.
+
+import { generateKeyPairSync } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { join } from 'node:path';
+import type { Page } from 'playwright-core';
+import { scratch } from './lab.ts';
+import { expose, freePort } from './relay.ts';
+
+/** Each is `NAME@example.test`, in the group `NAMEs`. The access file gives `stranger` no role. */
+export type Person = 'viewer' | 'operator' | 'admin' | 'shopkeeper' | 'stranger';
+
+const GROUPS = `
+group = [
+  { name = "viewers", role = "viewer" },
+  { name = "operators", role = "operator" },
+  { name = "admins", role = "admin" },
+  { name = "shopkeepers", role = "operator", namespaces = ["shop"] },
+]`;
+const SECRET = 'a-secret:with+marks/';
+
+export interface Oidc {
+  /** The flags of an app that uses it. */
+  args: string[];
+  /** Takes a page from the app's login screen through the provider and back. */
+  logIn(page: Page, person: Person): Promise<void>;
+}
+
+/** Starts a provider on the hub's loopback, for an app on the hub that browsers there reach at `publicUrl`. */
+export async function startOidc(publicUrl: string): Promise<Oidc> {
+  const { default: Provider } = await import('oidc-provider');
+  const port = freePort();
+  const issuer = `http://127.0.0.1:${port}`;
+  const key = generateKeyPairSync('rsa', { modulusLength: 2048 }).privateKey.export({ format: 'jwk' });
+  const provider = new Provider(issuer, {
+    clients: [{ client_id: 'heddle', client_secret: SECRET, redirect_uris: [`${publicUrl}/api/v1/callback`] }],
+    pkce: { required: () => true },
+    jwks: { keys: [key] },
+    cookies: { keys: [SECRET] },
+    claims: { email: ['email', 'email_verified'], profile: ['groups'] },
+    ttl: { AccessToken: 600, Grant: 600, IdToken: 600, Interaction: 600, Session: 600 },
+    findAccount: (_, sub) => ({
+      accountId: sub,
+      claims: () => ({ sub, email: `${sub}@example.test`, email_verified: true, groups: ['staff', `${sub}s`] }),
+    }),
+  });
+  // Its pages ask for a font from the internet, which the lab does not reach.
+  provider.use(async (context, next) => {
+    await next();
+    if (typeof context.body === 'string') context.body = context.body.replace(/@import url\(.*?\);/, '');
+  });
+  const answer = provider.callback();
+  await expose('hub', createServer((request, response) => void answer(request, response)), port);
+  const accessFile = join(scratch(), 'access.toml');
+  writeFileSync(accessFile, GROUPS);
+
+  return {
+    args: ['--oidc-issuer', issuer, '--oidc-client-secret', SECRET, '--public-url', publicUrl, '--access-file', accessFile],
+    async logIn(page, person) {
+      await page.getByRole('link', { name: 'Log in with single sign-on' }).click();
+      await page.locator('[name=login]').fill(person);
+      await page.locator('[name=password]').fill('any');
+      await page.getByRole('button', { name: 'Sign-in' }).click();
+      await page.getByRole('button', { name: 'Continue' }).click();
+      await page.waitForURL((url) => url.href.startsWith(publicUrl));
+    },
+  };
+}

@@ -1,0 +1,130 @@
+// What each caller gets from each route.
+
+import { beforeAll, describe, expect, test } from 'vitest';
+import { type Api, type App, connect, eventually, startApp, startSimulator, theNode, type ViewName } from '../../harness/index.ts';
+import { accessFile, grant, tokenOf } from '../access-support.ts';
+
+const VIEWERS = ['limited', 'viewer', 'operator', 'admin'];
+const OPERATORS = ['operator', 'admin'];
+const EVERYONE = ['nobody', 'stranger', 'probe', ...VIEWERS];
+
+/** Who gets in. Written apart from the app's own table, so that a slip in either shows. */
+const ADMITTED: Record<string, string[]> = {
+  'GET /healthz': EVERYONE,
+  'GET /readyz': EVERYONE,
+  'GET /api/openapi.json': EVERYONE,
+  'GET /api/v1/session': EVERYONE,
+  'POST /api/v1/session': EVERYONE,
+  'DELETE /api/v1/session': EVERYONE,
+  'GET /api/v1/login': EVERYONE,
+  'GET /api/v1/callback': EVERYONE,
+  'GET /api/v1/ingest': ['probe'],
+  'GET /metrics': ['viewer', ...OPERATORS],
+  'GET /api/v1/audit': ['admin'],
+  'GET /api/v1/views': VIEWERS,
+  'GET /api/v1/views/{view}': VIEWERS,
+  'GET /api/v1/views/{view}/watch': VIEWERS,
+  'GET /api/v1/views/{view}/edges/{id}': VIEWERS,
+  'GET /api/v1/views/{view}/completions': VIEWERS,
+  'GET /api/v1/nodes/{id}': VIEWERS,
+  'GET /api/v1/facets': VIEWERS,
+  'GET /api/v1/findings': VIEWERS,
+  'GET /api/v1/status': VIEWERS,
+};
+const VIEWS: ViewName[] = ['processes', 'containers', 'images', 'pods', 'workloads', 'services', 'namespaces', 'hosts'];
+
+let app: App;
+let limited: Api;
+
+beforeAll(async () => {
+  const grants = ['viewer', 'operator', 'admin'].map((role) => grant(role, role));
+  const limits = [grant('limited', 'viewer', ['payments']), grant('shopkeeper', 'viewer', ['shop'])];
+  app = await startApp({ args: ['--access-file', accessFile(...grants, ...limits)] });
+  limited = await connect('hub', app.url, tokenOf('limited'));
+  await startSimulator(app, { hosts: 2, args: ['--pods-per-host', '20', '--churn', '0'] });
+  await eventually(async () => (await app.api.view('namespaces')).edges.length > 3);
+});
+
+async function routes(): Promise<string[]> {
+  const { paths } = await app.api.get<{ paths: Record<string, object> }>('/api/openapi.json');
+  return Object.entries(paths).flatMap(([path, methods]) => Object.keys(methods).map((method) => `${method.toUpperCase()} ${path}`));
+}
+
+/** The names of the pods, workloads, Services and namespaces that lie outside a namespace. */
+async function foreignNames(own: string): Promise<RegExp> {
+  const kinds: ViewName[] = ['pods', 'workloads', 'services', 'namespaces'];
+  const nodes = (await Promise.all(kinds.map((view) => app.api.view(view)))).flatMap((view) => view.nodes);
+  const ours = new Set(nodes.filter((node) => node.namespace === own).map((node) => node.name));
+  const foreign = nodes.filter((node) => node.namespace && node.namespace !== own);
+  const words = foreign.flatMap((node) => (ours.has(node.name) ? [node.id] : [node.id, node.name]));
+  expect(words.length).toBeGreaterThan(20);
+  // An image's path is the scope's own word, whatever it spells.
+  return new RegExp(`(?<![\\w/.-])(${words.join('|')})(?![\\w-])`);
+}
+
+describe.concurrent('roles', () => {
+  test('every route in the OpenAPI document admits exactly those whom its rule names', async () => {
+    expect((await routes()).sort(), 'each route needs a line in ADMITTED').toEqual(Object.keys(ADMITTED).sort());
+    const { id } = theNode(await app.api.view('namespaces'), 'payments');
+    const [actual, expected]: Record<string, string>[] = [{}, {}];
+    for (const [route, admitted] of Object.entries(ADMITTED)) {
+      const [method, template] = route.split(' ');
+      const path = template.replace('{view}', 'pods').replace('{id}', id).replaceAll(/\{\w+\}/g, 'x');
+      const ask = async (caller: string) => {
+        const token = caller === 'nobody' ? null : caller === 'probe' ? app.probeToken : tokenOf(caller);
+        const { statusCode: status = 0 } = (await app.api.open(path, { method, token })).destroy();
+        // Past the guard, a route may still find fault with so bare a request.
+        actual[`${route} as ${caller}`] = [200, 400, 404, 409, 415].includes(status) ? 'in' : String(status);
+        const known = VIEWERS.includes(caller) && admitted[0] !== 'probe';
+        expected[`${route} as ${caller}`] = admitted.includes(caller) ? 'in' : known ? '403' : '401';
+      };
+      await Promise.all(EVERYONE.map(ask));
+    }
+    expect(actual).toEqual(expected);
+
+    const { entries } = await app.api.get<{ entries: object[] }>('/api/v1/audit');
+    expect(entries).toContainEqual(expect.objectContaining({ user: 'viewer', action: 'GET /api/v1/audit', ok: false }));
+  });
+
+  test('a limited viewer sees all of their namespace, and no name of another in any reply', async () => {
+    const replies: unknown[] = await Promise.all(['views', 'facets', 'findings', 'status'].map((path) => limited.get(`/api/v1/${path}`)));
+    for (const name of VIEWS) {
+      const [view, watch] = [await limited.view(name), await limited.watch(name)];
+      const route = `/api/v1/views/${name}`;
+      replies.push(view, watch.events, await limited.view(name, { group: 'host', unfold: 'all' }));
+      for (const q of ['', 'ns:', 'name:', 'image:', 'label:']) replies.push(await limited.get(`${route}/completions`, { q }));
+      // An edge can leave the window between the two requests.
+      for (const { id } of view.edges) replies.push((await limited.request(`${route}/edges/${id}`)).text);
+      for (const { id } of view.nodes) replies.push((await limited.request(`/api/v1/nodes/${id}`)).text);
+      await watch.close();
+    }
+    const all = JSON.stringify(replies);
+    expect(all).toContain('observations');
+    expect(all).toContain('Outside your namespaces');
+    expect(all.match(new RegExp(`.{0,80}${(await foreignNames('payments')).source}.{0,80}`))?.[0]).toBeUndefined();
+
+    const pods = ({ nodes }) => nodes.filter((node) => node.namespace).map((node) => node.id);
+    expect(pods(await limited.view('pods'))).toEqual(pods(await app.api.view('pods', { namespace: 'payments' })));
+    expect((await limited.view('pods', { q: 'ns:shop' })).nodes).toEqual([]);
+    const shop = theNode(await app.api.view('namespaces'), 'shop');
+    expect((await limited.request(`/api/v1/nodes/${shop.id}`)).status).toBe(404);
+    expect((await limited.request(`/api/v1/views/pods?within=${shop.id}`)).status).toBe(404);
+  });
+
+  test("a host shows a limited viewer their own pods, and none of the machine's facts and figures", async () => {
+    const host = (await limited.view('hosts')).nodes.find((node) => node.kind === 'host' && node.members);
+    const details = await limited.node(host.id);
+    expect(details).toMatchObject({ facts: [], metrics: [], listening: [] });
+    expect([...new Set(details.children.map((child) => child.namespace))]).toEqual(['payments']);
+    expect(host.members).toBe(details.children.length);
+  });
+
+  test('findings reach the namespace that they concern, and name nothing beyond it', async () => {
+    const shopkeeper = await connect('hub', app.url, tokenOf('shopkeeper'));
+    const messages = async (api: Api) => (await api.findings()).map((finding) => finding.message).join('\n');
+    await eventually(async () => expect(await messages(shopkeeper)).toMatch(/recommendations.* restarting/));
+    await eventually(async () => expect(await messages(limited)).toMatch(/score\.risk\.example/));
+    expect(JSON.stringify(await shopkeeper.findings())).not.toMatch(await foreignNames('shop'));
+    expect(JSON.stringify(await limited.findings())).not.toMatch(await foreignNames('payments'));
+  });
+});
