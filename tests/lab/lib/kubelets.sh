@@ -71,11 +71,12 @@ unmirrored() {
     {apiVersion: "admissionregistration.k8s.io/v1", kind: "MutatingWebhookConfiguration", metadata: {name: "pull-secrets"},
      webhooks: [{name: "pull-secrets.lab.test", admissionReviewVersions: ["v1"], sideEffects: "None",
        objectSelector: {matchLabels: {admission: "refused"}}, clientConfig: {url: $url, caBundle: $ca | @base64},
-       rules: [{apiGroups: [""], apiVersions: ["v1"], operations: ["CREATE"], resources: ["pods"]}]}]}' | kc apply -f -
-  await 60 "the webhook" webhook_active # the API server loads webhooks in the background
+       rules: [{apiGroups: [""], apiVersions: ["v1"], operations: ["CREATE"], resources: ["pods"]}]}]}' >"$STATE/webhook.json"
+  await 120 "the API server to take the webhook" kc apply --validate=false -f "$STATE/webhook.json"
+  await 120 "the webhook" webhook_active # the API server loads webhooks in the background
   local seen; seen=$(wc -l <"$STATE/log/node1-kubelet.log")
   on node1 cp "$HERE/unmirrored-pod.yaml" /etc/kubernetes/manifests/
   await 120 "the refusal" awk -v seen="$seen" 'NR > seen && /reference secrets/ {found = 1} END {exit !found}' "$STATE/log/node1-kubelet.log"
 }
 
-webhook_active() { [[ $(kc create --dry-run=server -o yaml -f "$HERE/unmirrored-pod.yaml") == *imagePullSecrets* ]]; }
+webhook_active() { [[ $(kc create --dry-run=server --validate=false -o yaml -f "$HERE/unmirrored-pod.yaml") == *imagePullSecrets* ]]; }
