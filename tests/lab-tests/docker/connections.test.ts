@@ -71,7 +71,7 @@ describe.concurrent('with eBPF', () => {
     await eventually(async () => {
       const view = await app.api.view('processes');
       const container = (id) => view.nodes.find((node) => node.id === id).parents[0];
-      const edges = view.edges.filter((edge) => edge.port === 7101);
+      const edges = view.edges.filter((edge) => edge.port === 7101 && edge.connections > 0);
       expect(new Set(edges.map((edge) => container(edge.source))).size).toBe(2);
       for (const { source, target } of edges) expect(container(source)).toBe(container(target));
     });

@@ -146,6 +146,18 @@ impl Collector {
         })
     }
 
+    /// Whether a socket of unknown owner may be a `docker-proxy`'s, which must not pass for a call by the host.
+    fn may_be_relayed(&self, socket: SocketId) -> bool {
+        let to = socket.tuple.to;
+        let mut proxies = self.processes.iter().map(|live| &live.record).filter(|it| it.name == "docker-proxy");
+        socket.namespace == self.namespaces.host
+            && proxies.any(|proxy| {
+                let value = |flag| proxy.command.iter().skip_while(|word| *word != flag).nth(1);
+                value("-container-ip").is_some_and(|ip| ip.parse() == Ok(to.ip))
+                    && value("-container-port").is_some_and(|port| port.parse() == Ok(to.port))
+            })
+    }
+
     /// An accepted connection belongs to its listener, however many children the server forks.
     fn inbound(&mut self, socket: SocketId, method: Method) -> Option<Account> {
         let now_ms = self.clock.now_ms;

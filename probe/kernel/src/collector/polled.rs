@@ -71,6 +71,10 @@ impl Collector {
         }
         let found = descriptors::find(&self.processes, table.namespace, dialled.iter().map(|it| it.inode).collect());
         for socket in dialled {
+            // A socket can close between the reading of the table and the search for its owner.
+            if !found.contains_key(&socket.inode) && self.may_be_relayed(id(&socket)) {
+                continue;
+            }
             let Some(sent) = self.namespaces.translate(id(&socket), Attempt::default()) else { continue };
             let owner = found.get(&socket.inode).map_or(&unknown_owner, |it| &it.owner).clone();
             let pid = owner.process.map_or(0, |key| key.pid);

@@ -178,8 +178,7 @@ impl Collector {
 
         match client {
             Some(_) if !reports_flows => return,
-            // Its owner is unknown, and it would pass for a call by the host itself.
-            Some(client) if client == self.namespaces.host && self.may_be_relayed(entry) => return,
+            Some(namespace) if self.may_be_relayed(SocketId { namespace, tuple: original }) => return,
             Some(client) => {
                 let socket = SocketId { namespace: client, tuple: original };
                 if namespace != self.namespaces.host {
@@ -212,18 +211,6 @@ impl Collector {
             let socket = SocketId { namespace, tuple: sent.reversed() };
             self.track(socket, sighting, outcome, |it| it.inbound(socket, Method::Conntrack));
         }
-    }
-
-    /// Whether a `docker-proxy` passes connections on to where this one went.
-    fn may_be_relayed(&self, entry: Entry) -> bool {
-        let to = entry.original.to;
-        let mut proxies = self.processes.iter().map(|live| &live.record).filter(|it| it.name == "docker-proxy");
-        self.namespaces.addresses.holder(to.ip).is_some_and(|holder| holder != self.namespaces.host)
-            && proxies.any(|proxy| {
-                let value = |flag| proxy.command.iter().skip_while(|word| *word != flag).nth(1);
-                value("-container-ip").is_some_and(|ip| ip.parse() == Ok(to.ip))
-                    && value("-container-port").is_some_and(|port| port.parse() == Ok(to.port))
-            })
     }
 
     fn track(

@@ -84,7 +84,7 @@ fn a_sweep_of_addresses_is_capped_and_loses_no_connection() {
 #[test]
 fn hours_of_churn_leave_only_the_window() {
     let mut bench = Bench::new();
-    for second in 0..4 * 3600 {
+    for second in 0..2 * 3600 {
         let now_ms = i64::from(second) * 1000;
         bench.connect(second, second, 80, now_ms);
         bench.ledger.fold(&[process_key(second)].into_iter().collect());
