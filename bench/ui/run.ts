@@ -121,8 +121,9 @@ async function measureMemory(minutes: number): Promise<void> {
   }
   // The first third is left to the compiler, whose output counts as heap.
   const third = Math.ceil(minutes / 3);
-  const [middle, last] = [median(samples.slice(third, 2 * third)), median(samples.slice(-third))];
-  const figures = `median ${middle.toFixed(1)} MiB in the middle third, ${last.toFixed(1)} MiB in the last; ${errors.length} errors`;
+  // An update between the collection and the reading adds garbage, so the floor is what shows a leak.
+  const [middle, last] = [Math.min(...samples.slice(third, 2 * third)), Math.min(...samples.slice(-third))];
+  const figures = `at least ${middle.toFixed(1)} MiB in the middle third, ${last.toFixed(1)} MiB in the last; ${errors.length} errors`;
   report(`memory over ${minutes} minutes`, figures, last <= middle * 1.05 && errors.length === 0);
 }
 

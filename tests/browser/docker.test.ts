@@ -69,7 +69,7 @@ test('shows real containers and their edge, not as simulated, and groups them by
   expect(await details(page).getByRole('region', { name: 'Outbound' }).innerText()).toMatch(/server\s+8080/);
   await button(page, 'Group Auto').click();
   await page.getByRole('radio', { name: 'Compose project' }).click();
-  await page.getByRole('option', { name: /^demo · group/ }).waitFor();
+  await page.getByRole('option', { name: /^demo on .* · group/ }).waitFor();
 });
 
 test('hostile text is plain text on the map, in the table, details, menus and completions', async () => {

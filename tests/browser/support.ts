@@ -86,7 +86,7 @@ export async function places(page: Page): Promise<Record<string, Place>> {
     await cards(page).evaluateAll((all) =>
       all.map((element): [string, Place] => {
         const { x, y, width, height } = element.getBoundingClientRect();
-        return [element.dataset.nodeId, { x, y, width, height }];
+        return [element.dataset.nodeId ?? '', { x, y, width, height }];
       }),
     ),
   );

@@ -72,7 +72,7 @@ function drawContents(pen: Pen, node: SceneNode, box: Box, alpha: number): void 
   const smallFont = { size: half(Math.max(10.5 * k, 9)), weight: 400 };
   const writeName = (y: number) => {
     pen.add({
-      text: pen.fit(node.name, nameFont, room, node.kind === 'outside' ? 0 : 0.3),
+      text: pen.fit(node.name, nameFont, room, node.kind === 'pod' || /\d$/.test(node.name) ? 0.3 : 0),
       x,
       y,
       ...nameFont,

@@ -94,7 +94,7 @@ function drawZoneTitle(pen: Pen, id: string, zone: Box, scene: Scene): void {
   const x = box.x + inset + (group ? 15 : 0);
   // When the header is thinner than its text, the title sits on the rim.
   const y = box.y + Math.min((ZONE_HEADER * k) / 2, ZONE_HEADER * k - 7);
-  const text = pen.fit(title, font, Math.max(box.x + box.w - x - inset, 70), 0.3);
+  const text = pen.fit(title, font, Math.max(box.x + box.w - x - inset, 84), 0.3);
   if (!pen.written.claim({ x, y: y - font.size / 2, w: pen.measure(text, font), h: font.size })) return;
   if (group) pen.add({ d: 'M-4-2 0 2 4-2', at: { x: x - 10, y, scale: 1 }, stroke: 'muted', width: 1.6 });
   pen.add({ text, x, y, ...font, fill: id === SHELF ? 'muted' : 'text' });
@@ -175,8 +175,11 @@ function nameStacks(pen: Pen, placed: Placed[], layout: Layout): void {
     const suffix = stack.length > 1 ? ` ×${count(stack.length)}` : '';
     const text = pen.fit(sharedName(stack.map(({ node }) => node.name)), font, 110) + suffix;
     const trouble = stack.map(({ node }) => troubleOf(node)).find(Boolean);
-    const middle = centre(boundsOf(stack.map(({ box }) => box)));
-    if (pen.plate(text, middle, font, trouble ?? 'text', trouble ?? 'line-strong') && ++named >= most) return;
+    const bounds = boundsOf(stack.map(({ box }) => box));
+    const { x, y } = centre(bounds);
+    const heights = bounds.h > 40 ? [y, y - 20, y + 20] : [y];
+    const fitted = heights.some((y) => pen.plate(text, { x, y }, font, trouble ?? 'text', trouble ?? 'line-strong'));
+    if (fitted && ++named >= most) return;
   }
 }
 

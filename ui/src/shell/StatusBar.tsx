@@ -19,7 +19,8 @@ interface Props {
 
 export function StatusBar({ status, connected, polling, children }: Props) {
   const { paused } = useRoute();
-  const state = paused ? 'Paused' : !connected ? 'Disconnected' : polling ? 'Live, by polling' : 'Live';
+  const live = polling ? 'Live, by polling' : 'Live';
+  const state = paused ? 'Paused' : !connected ? 'Disconnected' : status ? live : 'Connecting';
   return (
     <footer className="status-bar">
       {status?.simulated && (

@@ -88,7 +88,7 @@ export function Toolbar({ problem, onExport }: { problem?: Problem; onExport?: (
       <button className={button(problems)} aria-pressed={problems} onClick={() => navigate({ problems: !problems })}>
         <TriangleAlert /> Problems
       </button>
-      <span className="divider" />
+      {mode !== 'resources' && <span className="divider" />}
       {mode !== 'resources' && (
         <Menu name="Group by" label={<Setting name="Group" value={GROUPINGS.get(group) ?? group} />}>
           {() => (

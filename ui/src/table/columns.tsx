@@ -37,7 +37,7 @@ export function nodeColumns(graph: Graph, rows: Node[]): Column<Node>[] {
     {
       id: 'name',
       title: 'Name',
-      width: text(200, 2.2),
+      width: text(200, 2.6),
       value: (node) => node.name,
       cell: (node) => <NodeName node={node} />,
     },
@@ -61,7 +61,7 @@ export function nodeColumns(graph: Graph, rows: Node[]): Column<Node>[] {
       cell: (node) => node.severity && <SeveritySign severity={node.severity} />,
     },
     { id: 'pid', title: 'PID', width: '76px', numeric: true, value: (node) => node.pid, cell: (node) => node.pid },
-    { id: 'members', title: 'Members', width: '84px', numeric: true, value: (node) => node.members },
+    { id: 'members', title: 'Members', width: '84px', numeric: true, value: (node) => (node.kind === 'outside' ? undefined : node.members) },
     { id: 'restarts', title: 'Restarts', width: '78px', numeric: true, value: (node) => node.restarts || undefined },
     ...(['cpu', 'memory'] as const).map((id) => ({
       id,
@@ -74,7 +74,7 @@ export function nodeColumns(graph: Graph, rows: Node[]): Column<Node>[] {
     ...(['callers', 'callees'] as const).map((id) => ({
       id,
       title: id === 'callers' ? 'Called by' : 'Calls',
-      width: text(100, 1.2),
+      width: text(100, 1.5),
       value: (node: Node) => peers.get(node.id)?.[id].size || undefined,
       cell: (node: Node) => <PeerNames peers={[...(peers.get(node.id)?.[id] ?? [])]} />,
     })),
