@@ -75,6 +75,8 @@ pub enum Command {
         #[arg(long, value_name = "SEVERITY", default_value = "warning")]
         fail_on: FailOn,
     },
+    #[command(flatten)]
+    Control(crate::client::controls::Command),
     /// Exit with 0 if the app is ready, for a container's health check
     Health {
         #[command(flatten)]
@@ -250,6 +252,18 @@ pub struct ProbeArgs {
     /// An environment variable of containers whose value may be reported
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub allow_env: Vec<String>,
+    /// Let operators read the logs of this host's containers
+    #[arg(long)]
+    pub allow_logs: bool,
+    /// Let operators open terminals in this host's containers
+    #[arg(long)]
+    pub allow_exec: bool,
+    /// Let operators start and stop Docker containers, delete pods, and scale and restart workloads
+    #[arg(long)]
+    pub allow_lifecycle: bool,
+    /// Let operators read Kubernetes objects as YAML, with secrets hidden
+    #[arg(long)]
+    pub allow_yaml: bool,
 }
 
 #[derive(Args)]

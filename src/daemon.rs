@@ -135,6 +135,12 @@ fn configure_probe(
         kubelet_insecure_tls: args.kubelet_insecure_tls,
         no_kubelet: args.no_kubelet,
         allow_env: args.allow_env,
+        allowed: heddle_probe::Allowed {
+            logs: args.allow_logs,
+            exec: args.allow_exec,
+            lifecycle: args.allow_lifecycle,
+            yaml: args.allow_yaml,
+        },
     };
     config.check()?;
     Ok(async |target, shutdown| heddle_probe::run(config, target, shutdown).await)

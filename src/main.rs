@@ -61,6 +61,7 @@ fn start() -> Result<ExitCode, Failure> {
             Command::Simulate { target, simulate, .. } => daemon::simulate(target, simulate).await,
             Command::Get { client, get, .. } => client::get(client, get).await,
             Command::Doctor { client, fail_on, .. } => client::doctor(client, fail_on).await,
+            Command::Control(command) => client::controls::run(command).await,
             Command::Health { app, .. } => client::health(app.resolve()?).await,
             Command::Openapi { .. } => client::print_json(&heddle_app::openapi()).map(|()| ExitCode::SUCCESS),
         }

@@ -1,6 +1,7 @@
 //! The app: joins reports into one graph and serves it.
 
 mod api;
+mod controls;
 pub mod engine;
 #[cfg(test)]
 mod example;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, bail, ensure};
+use heddle_model::control::Allowed;
 use url::Url;
 
 use crate::Ebpf;
@@ -30,6 +31,8 @@ pub struct Config {
     pub no_kubelet: bool,
     /// The environment variables whose values may be sent.
     pub allow_env: Vec<String>,
+    /// The controls that the app may use.
+    pub allowed: Allowed,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,6 +59,7 @@ impl Default for Config {
             kubelet_insecure_tls: false,
             no_kubelet: false,
             allow_env: Vec::new(),
+            allowed: Allowed::default(),
         }
     }
 }

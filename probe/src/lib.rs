@@ -5,6 +5,7 @@
 
 mod cluster;
 mod config;
+mod controls;
 mod json;
 mod kubelet;
 pub mod mask;
@@ -21,7 +22,10 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 pub use config::{Config, Role};
+pub use controls::logs::parse as log_entries;
+use controls::{Controls, Reach};
 pub use heddle_kernel::Ebpf;
+pub use heddle_model::control::Allowed;
 use runtime::Inventory;
 use source::Status;
 
@@ -40,21 +44,26 @@ pub async fn run(config: Config, target: Target, shutdown: CancellationToken) ->
         let uplink = Uplink::new(Hello { machine: Some(heddle_kernel::machine()), ..hello(&config) });
         let settings = heddle_kernel::Settings { ebpf: config.ebpf };
         _kernel = Some(heddle_kernel::start(uplink.outbox(), settings, mask::process)?);
-        start_node(&config, uplink.outbox(), &mut sources);
-        uplinks.push(uplink);
+        let inventory = start_node(&config, uplink.outbox(), &mut sources);
+        uplinks.push((uplink, Reach::Host(inventory)));
     }
     if let Some(server) = server {
         let hostname = || rustix::system::uname().nodename().to_string_lossy().into_owned();
         let uplink =
             Uplink::new(Hello { node_name: config.node_name.clone().unwrap_or_else(hostname), ..hello(&config) });
-        server.start(uplink.outbox(), &mut sources);
-        uplinks.push(uplink);
+        server.clone().start(uplink.outbox(), &mut sources);
+        uplinks.push((uplink, Reach::Cluster(server)));
     }
-    futures::future::join_all(uplinks.into_iter().map(|uplink| uplink.run(target.clone(), shutdown.clone()))).await;
+    let running = uplinks.into_iter().map(|(mut uplink, reach)| {
+        let controls = Controls { config: config.clone(), reach, target: target.clone(), shutdown: shutdown.clone() };
+        let answering = controls.serve(uplink.calls());
+        futures::future::join(uplink.run(target.clone(), shutdown.clone()), answering)
+    });
+    futures::future::join_all(running).await;
     Ok(())
 }
 
-fn start_node(config: &Arc<Config>, outbox: &Outbox, tasks: &mut JoinSet<()>) {
+fn start_node(config: &Arc<Config>, outbox: &Outbox, tasks: &mut JoinSet<()>) -> Inventory {
     let inventory = Inventory::new(outbox);
     let sightings = kubelet::start(config, &inventory, outbox, tasks);
     let shared = || (config.clone(), inventory.clone());
@@ -67,8 +76,9 @@ fn start_node(config: &Arc<Config>, outbox: &Outbox, tasks: &mut JoinSet<()>) {
     let cri = move |status| runtime::cri::run(config.clone(), inventory.clone(), sightings.clone(), status);
     tasks.spawn(Status::new(outbox, "cri").supervise(cri));
 
-    let (_, inventory) = shared();
-    tasks.spawn(Status::new(outbox, "cgroups").supervise(move |status| runtime::meter::run(inventory.clone(), status)));
+    let (_, metered) = shared();
+    tasks.spawn(Status::new(outbox, "cgroups").supervise(move |status| runtime::meter::run(metered.clone(), status)));
+    shared().1
 }
 
 fn hello(config: &Config) -> Hello {
@@ -78,6 +88,7 @@ fn hello(config: &Config) -> Hello {
         cluster: config.cluster.clone(),
         node_name: config.node_name.clone().unwrap_or_default(),
         started_ms: now_ms(),
+        allowed: config.allowed,
         ..Hello::default()
     }
 }

@@ -1,5 +1,6 @@
 //! The commands that ask an app and print its answer.
 
+pub mod controls;
 mod findings;
 mod nodes;
 pub mod text;

@@ -15,7 +15,7 @@ use crate::schema::{Problem, ViewName};
     info(title = "Heddle", description = "A live map of processes, containers, pods and hosts."),
     servers((url = "..", description = "The app that serves this document, under any path prefix")),
     security(("api_token" = []), ("session" = [])),
-    components(schemas(Problem, ViewName)),
+    components(schemas(Problem, crate::schema::TerminalRequest, ViewName)),
 )]
 struct Outline;
 

@@ -96,10 +96,13 @@ pub(super) async fn get_completions(
     responses((status = OK, description = "The node", body = NodeDetails)),
 )]
 pub(super) async fn get_node(State(api): State<Api>, who: Principal, Path(id): Path<String>, _: NoParams) -> Reply {
+    let (shared, caller) = (api.clone(), who.clone());
     json(&api, &who, move |snapshot| {
         let missing =
             || problem(StatusCode::NOT_FOUND, format!("no node has the ID {id:?}; it may have gone since you saw it"));
-        id.parse().ok().and_then(|id| views::node(snapshot, id)).ok_or_else(missing)
+        let details = id.parse().ok().and_then(|id| views::node(snapshot, id)).ok_or_else(missing)?;
+        let node = snapshot.node(details.node.id.0).ok_or_else(missing)?;
+        Ok(NodeDetails { controls: super::controls::offers(&shared, &caller, snapshot, node), ..details })
     })
     .await
 }

@@ -4,6 +4,7 @@ mod access;
 mod assets;
 mod audit;
 mod connection;
+mod controls;
 mod document;
 mod extract;
 mod guard;
@@ -77,6 +78,7 @@ struct Shared {
     streams: streams::Streams,
     restrictions: Arc<Restrictions>,
     tickets: pace::Tickets,
+    switchboard: controls::switchboard::Switchboard,
     assets: fn(&str) -> Option<Asset>,
     events: mpsc::Sender<Event>,
     snapshots: Snapshots,
@@ -107,6 +109,7 @@ impl Shared {
             streams: Default::default(),
             restrictions: Default::default(),
             tickets: Default::default(),
+            switchboard: Default::default(),
             assets,
             events,
             snapshots,
@@ -161,6 +164,11 @@ fn routes() -> OpenApiRouter<Api> {
         .routes(routes!(map::get_edge))
         .routes(routes!(map::get_completions))
         .routes(routes!(map::get_node))
+        .routes(routes!(controls::logs::get_logs))
+        .routes(routes!(controls::terminal::open_terminal))
+        .routes(routes!(controls::get_yaml))
+        .routes(routes!(controls::act))
+        .routes(routes!(controls::switchboard::answer_call))
         .routes(routes!(map::get_facets))
         .routes(routes!(map::list_findings))
         .routes(routes!(map::get_status))

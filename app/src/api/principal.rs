@@ -88,13 +88,11 @@ impl Principal {
         Some(Self { role, scope, ..self })
     }
 
-    #[allow(dead_code)]
     pub fn may_see(&self, node: &Node) -> bool {
         self.scope.holds(node)
     }
 
     /// Their role for one node, which may be above the one that they have throughout.
-    #[allow(dead_code)]
     pub fn role_at(&self, node: &Node) -> Option<Role> {
         self.grants.iter().filter(|grant| grant.scope.holds(node)).map(|grant| grant.role).max()
     }

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_tungstenite::tungstenite;
 
 use super::Api;
+use super::controls::switchboard::Plug;
 use super::extract::NoParams;
 use super::metrics::Counted;
 use super::pace::Pace;
@@ -53,6 +54,7 @@ pub(super) async fn ingest(
     let upgrade = upgrade.max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES);
     Ok(upgrade.on_upgrade(move |socket| {
         Connection {
+            calls: api.switchboard.plug(),
             api,
             peer,
             socket,
@@ -71,6 +73,7 @@ struct Connection {
     assembler: Assembler,
     reporter: Reporter,
     pace: Pace,
+    calls: Plug,
 }
 
 /// How a connection ends.
@@ -93,6 +96,7 @@ impl Connection {
         };
         let end = api.shutdown.run_until_cancelled(reading).await;
         drop(counted);
+        self.calls.pull_out();
         if let Some(event) = std::mem::take(&mut self.assembler).closed() {
             // Fails only once the engine has ended.
             let _ = api.events.send(event).await;
@@ -107,7 +111,12 @@ impl Connection {
 
     async fn receive(&mut self) -> Result<(), End> {
         self.pace.wait().await;
-        let message = timeout(SILENCE, self.socket.recv()).await;
+        let message = tokio::select! {
+            message = timeout(SILENCE, self.socket.recv()) => message,
+            Some(call) = self.calls.tickets.recv() => {
+                return self.write(Message::binary(Reply { call, ..Reply::default() }.to_bytes())).await;
+            }
+        };
         match message.map_err(|_| End::Close(close_code::POLICY, "the probe was silent for too long"))? {
             Some(Ok(Message::Binary(bytes))) => self.take(bytes).await,
             Some(Ok(Message::Text(_))) => self.refuse(Reason::Malformed, Reason::Malformed.cause().into()).await,
@@ -154,6 +163,9 @@ impl Connection {
             Ok(Ok(None)) => Ok(()),
             // A busy engine slows the reading of this socket, and with it the probe.
             Ok(Ok(Some(update))) => {
+                if update.snapshot {
+                    self.calls.plug_in(&update.hello.probe);
+                }
                 let taken = self.pace.submit(&self.api.events, &self.api.tickets, Event::Update(update)).await;
                 taken.then_some(()).ok_or(End::Gone)
             }

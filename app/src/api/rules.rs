@@ -2,7 +2,7 @@
 
 use axum::http::Method;
 
-use super::principal::Role::{self, Admin, Viewer};
+use super::principal::Role::{self, Admin, Operator, Viewer};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Rule {
@@ -28,12 +28,17 @@ const RULES: &[(Method, &str, Rule)] = &[
     (Method::GET, "/api/v1/callback", Rule::Open),
     (Method::GET, "/api/v1/audit", Rule::Unlimited(Admin)),
     (Method::GET, "/api/v1/ingest", Rule::Probe),
+    (Method::GET, "/api/v1/ingest/calls/{ticket}", Rule::Probe),
     (Method::GET, "/api/v1/views", Rule::Role(Viewer)),
     (Method::GET, "/api/v1/views/{view}", Rule::Role(Viewer)),
     (Method::GET, "/api/v1/views/{view}/watch", Rule::Role(Viewer)),
     (Method::GET, "/api/v1/views/{view}/edges/{id}", Rule::Role(Viewer)),
     (Method::GET, "/api/v1/views/{view}/completions", Rule::Role(Viewer)),
     (Method::GET, "/api/v1/nodes/{id}", Rule::Role(Viewer)),
+    (Method::GET, "/api/v1/nodes/{id}/logs", Rule::Role(Operator)),
+    (Method::GET, "/api/v1/nodes/{id}/terminal", Rule::Role(Operator)),
+    (Method::GET, "/api/v1/nodes/{id}/yaml", Rule::Role(Operator)),
+    (Method::POST, "/api/v1/nodes/{id}/actions", Rule::Role(Operator)),
     (Method::GET, "/api/v1/facets", Rule::Role(Viewer)),
     (Method::GET, "/api/v1/findings", Rule::Role(Viewer)),
     (Method::GET, "/api/v1/status", Rule::Role(Viewer)),

@@ -19,6 +19,7 @@ use heddle_model::report::Labels;
 
 pub use complete::complete;
 pub(crate) use field::nearest;
+pub use lex::quote;
 
 use crate::schema::{Node, Span};
 use term::Term;

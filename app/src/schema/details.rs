@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Edge, EdgeMetrics, Finding, Id, Node, Time};
+use super::{Controls, Edge, EdgeMetrics, Finding, Id, Node, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct NodeDetails {
@@ -31,6 +31,7 @@ pub struct NodeDetails {
     pub events: Vec<WarningEvent>,
     /// The last few minutes, oldest first.
     pub metrics: Vec<UsagePoint>,
+    pub controls: Controls,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -1,6 +1,7 @@
 //! The JSON that the API serves. These types generate the OpenAPI document, and from it the UI's types.
 
 mod access;
+mod controls;
 mod details;
 mod params;
 mod status;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
 pub use access::*;
+pub use controls::*;
 pub use details::*;
 pub use params::*;
 pub use status::*;

@@ -58,6 +58,8 @@ pub fn node(graph: &Snapshot, id: NodeId) -> Option<NodeDetails> {
         findings,
         events: events(&attached),
         metrics: usage(graph, node),
+        // They depend on who asks, which the API knows.
+        controls: Default::default(),
     })
 }
 

@@ -19,6 +19,15 @@ perNodeCredentials: false
 # Renders the Namespace with its Pod Security labels. For `helm template`; `helm install` needs it to exist already.
 createNamespace: false
 
+# What operators may do through Heddle. Each turns on a flag of the probes, and grants only the rights that it needs.
+controls:
+  logs: false
+  # Terminals in every container, privileged ones included.
+  exec: false
+  # Deleting pods, and scaling and restarting workloads. Restarting needs the right to patch them.
+  lifecycle: false
+  yaml: false
+
 app:
   # Turn it off and give `url` to report to an app elsewhere.
   enabled: true

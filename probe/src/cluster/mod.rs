@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 
 use crate::objects::{self, Reader, controller, webhook_configuration};
 use crate::source::{DEADLINE, Status, no_answer, root_cause};
+pub use object::Object;
 
 struct Kind {
     group: &'static str,
@@ -49,7 +50,7 @@ static KINDS: [Kind; 16] = [
 
 #[derive(Clone)]
 pub struct Server {
-    client: kube::Client,
+    pub client: kube::Client,
     url: String,
 }
 

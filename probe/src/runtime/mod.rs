@@ -3,6 +3,7 @@
 mod cgroups;
 pub mod cri;
 pub mod docker;
+pub mod handle;
 mod kubernetes;
 pub mod meter;
 
@@ -31,6 +32,7 @@ pub struct Inventory {
 struct State {
     entries: HashMap<String, (Runtime, Record)>,
     answering: HashSet<Runtime>,
+    daemons: HashMap<Runtime, handle::Daemon>,
 }
 
 impl Inventory {
@@ -99,7 +101,7 @@ impl Inventory {
 
     /// A container's cgroup is gone. If its runtime is down, nobody else will say that it has stopped.
     fn lost_cgroup(&self, id: &str) {
-        let State { entries, answering } = &mut *lock(&self.state);
+        let State { entries, answering, .. } = &mut *lock(&self.state);
         if let Some((runtime, Record::Container(container))) = entries.get_mut(id)
             && !answering.contains(runtime)
         {

@@ -19,6 +19,7 @@ const ADMITTED: Record<string, string[]> = {
   'GET /api/v1/login': EVERYONE,
   'GET /api/v1/callback': EVERYONE,
   'GET /api/v1/ingest': ['probe'],
+  'GET /api/v1/ingest/calls/{ticket}': ['probe'],
   'GET /metrics': ['viewer', ...OPERATORS],
   'GET /api/v1/audit': ['admin'],
   'GET /api/v1/views': VIEWERS,
@@ -27,6 +28,10 @@ const ADMITTED: Record<string, string[]> = {
   'GET /api/v1/views/{view}/edges/{id}': VIEWERS,
   'GET /api/v1/views/{view}/completions': VIEWERS,
   'GET /api/v1/nodes/{id}': VIEWERS,
+  'GET /api/v1/nodes/{id}/logs': OPERATORS,
+  'GET /api/v1/nodes/{id}/terminal': OPERATORS,
+  'GET /api/v1/nodes/{id}/yaml': OPERATORS,
+  'POST /api/v1/nodes/{id}/actions': OPERATORS,
   'GET /api/v1/facets': VIEWERS,
   'GET /api/v1/findings': VIEWERS,
   'GET /api/v1/status': VIEWERS,
@@ -72,7 +77,9 @@ describe.concurrent('roles', () => {
       const path = template.replace('{view}', 'pods').replace('{id}', id).replaceAll(/\{\w+\}/g, 'x');
       const ask = async (caller: string) => {
         const token = caller === 'nobody' ? null : caller === 'probe' ? app.probeToken : tokenOf(caller);
-        const { statusCode: status = 0 } = (await app.api.open(path, { method, token })).destroy();
+        // A simulated probe allows no YAML, which would be a 403 of another kind; a node that is not there is a 404.
+        const target = route.endsWith('/yaml') ? path.replace(id, 'x') : path;
+        const { statusCode: status = 0 } = (await app.api.open(target, { method, token })).destroy();
         // Past the guard, a route may still find fault with so bare a request.
         actual[`${route} as ${caller}`] = [200, 400, 404, 409, 415].includes(status) ? 'in' : String(status);
         const known = VIEWERS.includes(caller) && admitted[0] !== 'probe';

@@ -11,6 +11,7 @@ import { appNow, nodePath } from '../api/client';
 import type { Graph } from '../api/graph';
 import { useResource } from '../api/hooks';
 import type { Edge, Node, NodeDetails, ViewName } from '../api/types';
+import { ControlBar } from '../controls/ControlBar';
 import { METRICS, ago, bytes, capitalised, caveats, count, joined, percent } from '../format';
 import { FindingCard } from '../parts/FindingCard';
 import { Link } from '../parts/Link';
@@ -80,6 +81,7 @@ export function NodePanel({ id, graph }: { id: string; graph: Graph }) {
         <div className="panel-body" tabIndex={0}>
           <Outdated problem={problem} />
           <Actions details={data} onMap={graph.nodes.has(id)} />
+          <ControlBar details={data} />
           <Body details={data} graph={graph} />
         </div>
       ) : (

@@ -3,6 +3,7 @@ import { Component, useEffect, useState, type ReactNode } from 'react';
 import { useResource } from '../api/hooks';
 import { useSession, type SessionState } from '../api/session';
 import type { FindingList, Status, ViewList } from '../api/types';
+import { Dock } from '../controls/Dock';
 import { capitalised } from '../format';
 import { FindingsPage } from '../pages/FindingsPage';
 import { LoginPage } from '../pages/LoginPage';
@@ -72,6 +73,7 @@ function Workspace({ login }: { login: SessionState }) {
           <StatusBar status={status.data} connected={!status.problem} />
         </>
       )}
+      <Dock />
       {helping && <Help onClose={() => setHelping(false)} />}
     </div>
   );

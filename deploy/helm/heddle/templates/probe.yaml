@@ -36,6 +36,12 @@ spec:
             - --role=node
             - --node-name=$(NODE_NAME)
             - --ebpf={{ .Values.probe.ebpf }}
+            {{- if .Values.controls.logs }}
+            - --allow-logs
+            {{- end }}
+            {{- if .Values.controls.exec }}
+            - --allow-exec
+            {{- end }}
             {{- if eq $access "none" }}
             - --no-kubelet
             {{- else if eq $tls "pin" }}
@@ -53,7 +59,8 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [{{ join ", " .Values.probe.capabilities }}]
+              {{- /* KILL ends the processes of a closed terminal, whichever user they run as. */}}
+              add: [{{ concat .Values.probe.capabilities (ternary (list "KILL") (list) .Values.controls.exec) | uniq | join ", " }}]
             seccompProfile: {type: RuntimeDefault}
             # The default AppArmor profile and SELinux type both forbid reading other processes.
             seLinuxOptions: {type: spc_t}

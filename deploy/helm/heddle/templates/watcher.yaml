@@ -20,6 +20,12 @@ spec:
       containers:
         - {{ include "heddle.container" $watcher | indent 10 | trim }}
             - --role=cluster
+            {{- if .Values.controls.lifecycle }}
+            - --allow-lifecycle
+            {{- end }}
+            {{- if .Values.controls.yaml }}
+            - --allow-yaml
+            {{- end }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

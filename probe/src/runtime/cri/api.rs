@@ -17,6 +17,7 @@ pub const CONTAINER_RUNNING: i32 = 1;
 pub const CONTAINER_EXITED: i32 = 2;
 pub const NAMESPACE_OF_NODE: i32 = 2;
 
+#[derive(Clone)]
 pub struct Client(tonic::client::Grpc<Channel>);
 
 impl Client {
@@ -47,7 +48,22 @@ impl Client {
         self.call("ContainerStatus", Query { id: id.into(), verbose: true }).await
     }
 
+    /// The URL at which a terminal for `command` can be opened, once.
+    pub async fn exec(&self, id: &str, command: Vec<String>) -> Result<String, Status> {
+        let exec = Exec { id: id.into(), command, tty: true, stdin: true, stdout: true };
+        // A message whose only field is a string with tag 1.
+        self.send::<_, String>("Exec", exec).await
+    }
+
     async fn call<T: prost::Message + Default + 'static>(&self, method: &str, query: Query) -> Result<T, Status> {
+        self.send(method, query).await
+    }
+
+    async fn send<Q, T>(&self, method: &str, query: Q) -> Result<T, Status>
+    where
+        Q: prost::Message + 'static,
+        T: prost::Message + Default + 'static,
+    {
         let path = format!("/runtime.v1.RuntimeService/{method}").parse().map_err(|_| Status::internal(method))?;
         let mut grpc = self.0.clone();
         within_deadline(async {
@@ -69,6 +85,20 @@ struct Query {
     id: String,
     #[prost(bool, tag = "2")]
     verbose: bool,
+}
+
+#[derive(Clone, prost::Message)]
+struct Exec {
+    #[prost(string, tag = "1")]
+    id: String,
+    #[prost(string, repeated, tag = "2")]
+    command: Vec<String>,
+    #[prost(bool, tag = "3")]
+    tty: bool,
+    #[prost(bool, tag = "4")]
+    stdin: bool,
+    #[prost(bool, tag = "5")]
+    stdout: bool,
 }
 
 #[derive(Clone, prost::Message)]
@@ -224,6 +254,8 @@ pub struct ContainerStatus {
     pub image: Image,
     #[prost(string, tag = "10")]
     pub reason: String,
+    #[prost(string, tag = "15")]
+    pub log_path: String,
     #[prost(message, required, tag = "16")]
     pub resources: ContainerResources,
 }

@@ -15,11 +15,12 @@ use heddle_model::report::Container;
 use tokio::time::{Instant, sleep};
 use tonic::Code;
 
+use super::handle::Daemon;
 use super::{Inventory, Runtime};
 use crate::kubelet::Sightings;
 use crate::source::{Backoff, Fault, LOOK_AGAIN, Status, root_cause};
 use crate::{Config, procfs};
-use api::Client;
+pub use api::Client;
 
 const POLL: Duration = Duration::from_secs(1);
 /// A list shows only states, and limits can change too.
@@ -58,6 +59,7 @@ pub async fn run(config: Arc<Config>, inventory: Inventory, mut sightings: Sight
                 }
                 Ok((client, version)) => {
                     in_use = Some(socket.clone());
+                    inventory.connected(Runtime::Cri, Daemon::Cri(client.clone()));
                     let reader = Reader { client, version, config: &config, inventory: &inventory };
                     let Err(failure) = reader.follow(&socket, &status, &mut backoff).await;
                     inventory.set_answering(Runtime::Cri, false);

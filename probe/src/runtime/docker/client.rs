@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt};
 use crate::source::{DEADLINE, Fault, lock, no_answer, root_cause};
 
 pub struct Client {
-    docker: Docker,
+    pub docker: Docker,
     pub description: String,
     image_tags: Mutex<HashMap<String, Vec<String>>>,
     network_drivers: Mutex<HashMap<String, String>>,

@@ -14,6 +14,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
+use super::handle::Daemon;
 use super::{Inventory, Runtime};
 use crate::source::{Backoff, Fault, LOOK_AGAIN, Status};
 use crate::{Config, procfs};
@@ -64,6 +65,7 @@ async fn follow(
     backoff: &mut Backoff,
 ) -> Result<Infallible, Error> {
     let client = Client::connect(host).await?;
+    inventory.connected(Runtime::Docker, Daemon::Docker(client.docker.clone()));
     let mut events = client.events();
     let mut work = Work::default();
     work.compare(client.list().await?, inventory);

@@ -1,0 +1,94 @@
+//! A container's log from Docker, which itself reads across rotation.
+
+use bollard::Docker;
+use bollard::container::LogOutput;
+use bollard::query_parameters::LogsOptions;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use heddle_model::control::{Failure, LogLine, Stream};
+use tokio::sync::mpsc;
+
+use super::parse::{Entry, Joiner, time_ns};
+use super::{Backlog, Wanted};
+use crate::controls::caller_left;
+use crate::runtime::handle::docker_failure;
+
+pub(super) struct Cursor {
+    docker: Docker,
+    id: String,
+    wanted: Wanted,
+    joiner: Joiner,
+    /// The time of the last whole line read, for each stream: the two are stamped apart, and can cross.
+    read_to: Option<[i64; 2]>,
+}
+
+impl Cursor {
+    pub fn new(docker: Docker, id: String, wanted: Wanted) -> Self {
+        Self { docker, id, wanted, joiner: Joiner::default(), read_to: None }
+    }
+
+    pub async fn read_old(&mut self, before_start: bool, will_follow: bool) -> Result<Backlog, Failure> {
+        let until_ns = if before_start { self.started_ns().await? } else { i64::MAX };
+        // Docker takes its tail before any filter, and counts parts of lines. The extra covers a cut first line.
+        let filtered = before_start || self.wanted.search.is_some();
+        let tail = if filtered { "all".into() } else { (self.wanted.tail + 16).to_string() };
+        let (mut messages, mut backlog) = (self.messages(tail, None), Backlog::default());
+        let mut joiner = Joiner::default();
+        while let Some(message) = messages.try_next().await? {
+            let entry = entry(&message);
+            if entry.at_ns >= until_ns {
+                break;
+            }
+            if entry.at_ns > 0 {
+                let read_to = self.read_to.get_or_insert([entry.at_ns - 1; 2]);
+                if entry.ends_line {
+                    read_to[usize::from(entry.stream == Stream::Stderr)] = entry.at_ns;
+                }
+            }
+            backlog.keep(joiner.push(&entry).and_then(|line| self.wanted.pick(line)), self.wanted.tail);
+        }
+        // A follower reads an unfinished line again from its start.
+        if before_start || !will_follow {
+            backlog.keep(joiner.finish().filter_map(|line| self.wanted.pick(line)), self.wanted.tail);
+        }
+        Ok(backlog)
+    }
+
+    pub async fn follow(mut self, to: &mpsc::Sender<LogLine>) -> Result<(), Failure> {
+        let mut read_to = self.read_to.unwrap_or_default();
+        // It takes whole seconds, so the first messages are repeats.
+        let since = (read_to[0].min(read_to[1]) / 1_000_000_000).try_into().unwrap_or(0);
+        let mut messages = self.messages("all".into(), Some(since));
+        while let Some(message) = messages.try_next().await? {
+            let entry = entry(&message);
+            let read_to = &mut read_to[usize::from(entry.stream == Stream::Stderr)];
+            if entry.at_ns > *read_to {
+                // Past the repeats, a clock that is set back must hide nothing.
+                *read_to = i64::MIN;
+                if let Some(line) = self.joiner.push(&entry).and_then(|line| self.wanted.pick(line)) {
+                    to.send(line).await.map_err(|_| caller_left())?;
+                }
+            }
+        }
+        for line in self.joiner.finish().filter_map(|line| self.wanted.pick(line)) {
+            to.send(line).await.map_err(|_| caller_left())?;
+        }
+        Ok(())
+    }
+
+    async fn started_ns(&self) -> Result<i64, Failure> {
+        let state = self.docker.inspect_container(&self.id, None).await.map_err(docker_failure)?.state;
+        Ok(state.and_then(|state| time_ns(state.started_at?.as_bytes())).unwrap_or(0))
+    }
+
+    fn messages(&self, tail: String, follow_since: Option<i32>) -> BoxStream<'static, Result<LogOutput, Failure>> {
+        let (follow, since) = (follow_since.is_some(), follow_since.unwrap_or(0));
+        let options = LogsOptions { follow, since, tail, stdout: true, stderr: true, timestamps: true, until: 0 };
+        self.docker.logs(&self.id, Some(options)).map_err(docker_failure).boxed()
+    }
+}
+
+fn entry(message: &LogOutput) -> Entry<'_> {
+    let stream = if matches!(message, LogOutput::StdErr { .. }) { Stream::Stderr } else { Stream::Stdout };
+    Entry::from_docker(stream, message.as_ref())
+}

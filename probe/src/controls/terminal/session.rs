@@ -1,0 +1,110 @@
+//! Ends a terminal's processes. Neither Docker nor containerd does when the client goes, and CRI does not even
+//! say which they are, so each terminal's processes carry a mark in their environment.
+
+use std::collections::HashSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use heddle_model::cgroup::Placement;
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::procfs;
+use crate::source::blocking;
+
+/// Its value is the probe's PID namespace, PID and start time, and a random number.
+const VARIABLE: &str = "HEDDLE_TERMINAL=";
+const ROUND: Duration = Duration::from_millis(500);
+const ROUNDS: usize = 20;
+/// Processes get this many rounds to heed the hang-up.
+const GRACE: usize = 4;
+
+pub struct Session {
+    mark: String,
+}
+
+impl Session {
+    pub fn new() -> Self {
+        let pid = std::process::id();
+        let started = Stat::of(pid).map_or(0, |stat| stat.start_ticks);
+        Self { mark: format!("{}{pid}.{started}.{:x}", prefix(), rand::random::<u64>()) }
+    }
+
+    /// As `NAME=value`.
+    pub fn mark(&self) -> &str {
+        &self.mark
+    }
+
+    /// Unless the command is known to have `exited`, it may be yet to start, and is waited for.
+    pub async fn end(self, exited: bool) {
+        hang_up(move |variable| variable == self.mark, !exited).await;
+    }
+}
+
+/// Ends what a probe that was killed has left behind.
+pub async fn end_orphans() {
+    let prefix = prefix();
+    let is_orphan = move |variable: &str| {
+        let Some(rest) = variable.strip_prefix(&prefix) else { return false };
+        let mut numbers = rest.split('.');
+        let probe = numbers.next().and_then(|pid| Stat::of(pid.parse().ok()?));
+        probe.is_none_or(|probe| numbers.next() != Some(&probe.start_ticks.to_string()))
+    };
+    hang_up(is_orphan, false).await;
+}
+
+fn prefix() -> String {
+    format!("{VARIABLE}{}.", fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino()))
+}
+
+async fn hang_up(is_mark: impl Fn(&str) -> bool + Clone + Send + 'static, wait_for_first: bool) {
+    let (mut sessions, mut rounds_seen) = (HashSet::new(), 0);
+    for _ in 0..ROUNDS {
+        let is_mark = is_mark.clone();
+        let pids;
+        (pids, sessions) = blocking(move || (members(is_mark, &mut sessions), sessions)).await;
+        if pids.is_empty() && (rounds_seen > 0 || !wait_for_first) {
+            return;
+        }
+        if rounds_seen == 0 || rounds_seen >= GRACE {
+            let signal = if rounds_seen == 0 { Signal::HUP } else { Signal::KILL };
+            if pids.iter().filter(|&&pid| kill_process(pid, signal) == Err(rustix::io::Errno::PERM)).count() > 0 {
+                return tracing::warn!("cannot end the processes of a closed terminal; grant the probe CAP_KILL");
+            }
+        }
+        rounds_seen += usize::from(!pids.is_empty());
+        tokio::time::sleep(ROUND).await;
+    }
+}
+
+/// The marked processes in containers, and those that share a session with one, since `su` and `env -i` drop the
+/// mark. Adds to `sessions`.
+fn members(is_mark: impl Fn(&str) -> bool, sessions: &mut HashSet<u32>) -> Vec<Pid> {
+    let all = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = all.filter_map(|folder| folder.file_name().to_str()?.parse::<u32>().ok());
+    let contained = pids.filter(|pid| {
+        fs::read_to_string(format!("/proc/{pid}/cgroup"))
+            .is_ok_and(|it| !Placement::from_proc(&it).containers.is_empty())
+    });
+    let live: Vec<_> = contained.filter_map(|pid| Some((pid, Stat::of(pid)?.session))).collect();
+    let marked = live.iter().filter(|(pid, _)| procfs::environment(*pid).iter().any(|variable| is_mark(variable)));
+    // 0 stands for every session that began outside our PID namespace.
+    sessions.extend(marked.map(|(_, session)| *session).filter(|session| *session != 0));
+    let members = live.into_iter().filter(|(_, session)| sessions.contains(session));
+    members.filter_map(|(pid, _)| Pid::from_raw(pid.try_into().ok()?)).collect()
+}
+
+struct Stat {
+    session: u32,
+    start_ticks: u64,
+}
+
+impl Stat {
+    /// `None` for a process that has ended, reaped or not.
+    fn of(pid: u32) -> Option<Self> {
+        let text = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?).into_owned();
+        let fields: Vec<_> = text.rsplit_once(')')?.1.split_whitespace().collect();
+        let stat = Self { session: fields.get(3)?.parse().ok()?, start_ticks: fields.get(19)?.parse().ok()? };
+        (fields[0] != "Z").then_some(stat)
+    }
+}

@@ -1,0 +1,58 @@
+//! A container together with the connection to its runtime, for the controls.
+
+use heddle_model::Record;
+use heddle_model::control::{Cause, Failure};
+use heddle_model::report::Container;
+
+use super::{Inventory, Runtime, cri};
+use crate::source::{lock, root_cause};
+
+#[derive(Clone)]
+pub enum Daemon {
+    Docker(bollard::Docker),
+    Cri(cri::Client),
+}
+
+pub struct Handle {
+    pub container: Container,
+    pub daemon: Daemon,
+}
+
+impl Inventory {
+    pub(super) fn connected(&self, runtime: Runtime, daemon: Daemon) {
+        lock(&self.state).daemons.insert(runtime, daemon);
+    }
+
+    /// Takes only the whole ID of a container that the probe reports, so a request can name nothing else.
+    pub fn handle(&self, id: &str) -> Result<Handle, Failure> {
+        let state = lock(&self.state);
+        let Some((runtime, Record::Container(container))) = state.entries.get(id) else {
+            return Err(Cause::Gone.because("the container no longer exists"));
+        };
+        let daemon = state.daemons.get(runtime).filter(|_| state.answering.contains(runtime));
+        let daemon = daemon.ok_or_else(|| Cause::Unavailable.because("the container's runtime is not answering"))?;
+        Ok(Handle { container: Container::clone(container), daemon: daemon.clone() })
+    }
+}
+
+pub fn docker_failure(error: bollard::errors::Error) -> Failure {
+    use bollard::errors::Error::{DockerResponseServerError, JsonDataError, JsonSerdeError};
+    match error {
+        DockerResponseServerError { status_code, message } => {
+            let cause = match status_code {
+                404 => Cause::Gone,
+                409 => Cause::Conflict,
+                _ => Cause::Upstream,
+            };
+            cause.because(format!("Docker answered: {}", message.trim()))
+        }
+        // The decoder's message may quote the reply.
+        JsonDataError { .. } | JsonSerdeError { .. } => Cause::Upstream.because("Docker's reply is malformed"),
+        error => Cause::Upstream.because(format!("cannot ask Docker: {}", root_cause(&error))),
+    }
+}
+
+pub fn cri_failure(status: tonic::Status) -> Failure {
+    let cause = if status.code() == tonic::Code::NotFound { Cause::Gone } else { Cause::Upstream };
+    cause.because(format!("the runtime answered: {}", status.message()))
+}

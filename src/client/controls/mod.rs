@@ -1,0 +1,201 @@
+//! Logs, terminals and changes, for one node.
+
+mod args;
+mod logs;
+mod terminal;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use heddle_app::schema::{Action, ActionResult, ControlName, Manifest, Node, NodeDetails, Offer, Problem, View};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
+
+use super::{Client, print, print_json, text};
+use crate::Failure;
+use crate::cli::Output;
+pub use args::Command;
+use args::{NodeArgs, Verb};
+
+pub async fn run(command: Command) -> Result<ExitCode, Failure> {
+    match command {
+        Command::Logs { node, logs } => logs::print_all(&Subject::find(node).await?, logs).await?,
+        Command::Exec { node, container, command } => {
+            return terminal::open(&Subject::find(node).await?, container, command).await;
+        }
+        Command::Yaml { node } => {
+            let subject = Subject::find(node).await?;
+            let manifest: Manifest = subject.json(subject.request(Method::GET, "yaml")).await?;
+            match subject.output {
+                Output::Json => print_json(&manifest)?,
+                Output::Table => {
+                    print(&manifest.yaml.lines().map(|line| text::plain(line) + "\n").collect::<String>())?
+                }
+            }
+        }
+        Command::Control { node, verb: None, .. } => Subject::find(node).await?.list()?,
+        Command::Control { node, verb: Some(verb), replicas, yes } => {
+            if replicas.is_some() != matches!(verb, Verb::Scale) {
+                return Err(Failure::Usage(anyhow!("give --replicas with `scale`, and only with it")));
+            }
+            Subject::find(node).await?.change(Action { control: name(verb), replicas }, yes).await?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn name(verb: Verb) -> ControlName {
+    match verb {
+        Verb::Start => ControlName::Start,
+        Verb::Stop => ControlName::Stop,
+        Verb::Restart => ControlName::Restart,
+        Verb::Pause => ControlName::Pause,
+        Verb::Unpause => ControlName::Unpause,
+        Verb::Delete => ControlName::Delete,
+        Verb::Scale => ControlName::Scale,
+    }
+}
+
+/// The node that a command acts on.
+struct Subject {
+    client: Client,
+    output: Output,
+    details: NodeDetails,
+}
+
+impl Subject {
+    async fn find(args: NodeArgs) -> Result<Self, Failure> {
+        let output = args.client.output;
+        let client = Client::new(args.client.app.resolve()?, args.client.api_token.read().map_err(Failure::Usage)?)?;
+        let id = match args.node.split_once('/') {
+            Some((kind, name)) => look_up(&client, kind, name, &args.namespace, args.on.as_deref()).await?,
+            None if serde_json::from_value::<heddle_app::schema::Id>(args.node.clone().into()).is_ok() => args.node,
+            None => return Err(Failure::Usage(anyhow!("name a node by its ID, or like pod/web or container/db"))),
+        };
+        let (details, _) = client.json(&format!("api/v1/nodes/{id}"), &[]).await?;
+        Ok(Self { client, output, details })
+    }
+
+    fn path(&self, route: &str) -> String {
+        format!("api/v1/nodes/{}/{route}", self.details.node.id.0)
+    }
+
+    fn request(&self, method: Method, route: &str) -> RequestBuilder {
+        let request = self.client.http.request(method, self.client.app.route(&self.path(route)));
+        self.client.token.iter().fold(request, RequestBuilder::bearer_auth)
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
+        let response = request.send().await.map_err(|error| self.lost(error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        Err(match response.json::<Problem>().await {
+            Ok(problem) if status == StatusCode::BAD_REQUEST => Failure::Usage(anyhow!(problem.detail)),
+            Ok(problem) => Failure::Failed(anyhow!(problem.detail)),
+            Err(_) => self.client.cannot_ask(&format!("it answered {status}")),
+        })
+    }
+
+    async fn json<T: serde::de::DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
+        self.send(request.timeout(Duration::from_secs(180))).await?.json().await.map_err(|error| self.lost(error))
+    }
+
+    fn lost(&self, error: impl Into<anyhow::Error>) -> Failure {
+        self.client.cannot_ask(&error.into().root_cause().to_string())
+    }
+
+    fn offer(&self, control: ControlName) -> Option<&Offer> {
+        self.details.controls.offered.iter().find(|offer| offer.control == control)
+    }
+
+    fn list(&self) -> Result<(), Failure> {
+        let controls = &self.details.controls;
+        if self.output == Output::Json {
+            return print_json(controls);
+        }
+        let offered = controls.offered.iter().map(|it| format!("{:<9} yes\n", it.control.as_str()));
+        let withheld = controls.withheld.iter();
+        let withheld = withheld.map(|it| format!("{:<9} no: {}\n", it.control.as_str(), text::plain(&it.reason)));
+        match offered.chain(withheld).collect::<String>() {
+            lines if lines.is_empty() => print(&format!("No control applies to {}.\n", describe(&self.details.node))),
+            lines => print(&lines),
+        }
+    }
+
+    async fn change(&self, action: Action, yes: bool) -> Result<(), Failure> {
+        let (node, verb) = (describe(&self.details.node), action.control.as_str());
+        // What is not offered is not sent: it could come to be allowed in between, and then nobody was asked.
+        let Some(offer) = self.offer(action.control) else {
+            let withheld = self.details.controls.withheld.iter().find(|it| it.control == action.control);
+            let unsuited = format!("that does not apply to it while it is {}", self.details.node.state);
+            return Err(Failure::Failed(anyhow!(
+                "cannot {verb} {node}: {}",
+                withheld.map_or(&unsuited, |it| &it.reason)
+            )));
+        };
+        if let Some(warning) = offer.warning.as_deref().filter(|_| !yes) {
+            let to = action.replicas.map(|replicas| format!(" to {replicas}")).unwrap_or_default();
+            confirm(&format!("{verb} {node}{to}"), &text::plain(warning))?;
+        }
+        let done: ActionResult = self.json(self.request(Method::POST, "actions").json(&action)).await?;
+        match self.output {
+            Output::Json => print_json(&done),
+            Output::Table => print(&format!("{node}: {}\n", text::plain(&done.result))),
+        }
+    }
+}
+
+fn confirm(deed: &str, warning: &str) -> Result<(), Failure> {
+    if !std::io::stdin().is_terminal() {
+        return Err(Failure::Usage(anyhow!("there is no terminal to ask on; give --yes to {deed}. {warning}")));
+    }
+    eprint!("This will {deed}. {warning} Go on? [y/N] ");
+    let mut answer = String::new();
+    let agreed =
+        std::io::stdin().read_line(&mut answer).is_ok() && matches!(&*answer.trim().to_lowercase(), "y" | "yes");
+    if agreed { Ok(()) } else { Err(Failure::Failed(anyhow!("nothing was changed"))) }
+}
+
+/// The ID of the one node with exactly this name. It never guesses among several.
+async fn look_up(
+    client: &Client,
+    kind: &str,
+    name: &str,
+    namespaces: &[String],
+    on: Option<&str>,
+) -> Result<String, Failure> {
+    let kind = kind.trim_end_matches('s');
+    if !["container", "pod", "workload", "service", "namespace", "host"].contains(&kind) {
+        return Err(Failure::Usage(anyhow!("the kind must be container, pod, workload, service, namespace or host")));
+    }
+    let query = format!("name:{}", heddle_app::query::quote(name));
+    let mut params = vec![("q", query)];
+    params.extend((!namespaces.is_empty()).then(|| ("namespace", namespaces.join(","))));
+    let (view, _) = client.json::<View>(&format!("api/v1/views/{kind}s"), &params).await?;
+    let named = |node: &&Node| {
+        node.name == name
+            && node.id.0.kind().as_str() == kind
+            && on.is_none_or(|on| node.host_name.as_deref() == Some(on))
+    };
+    match view.nodes.iter().filter(named).collect::<Vec<_>>()[..] {
+        _ if view.omitted > 0 => {
+            Err(Failure::Usage(anyhow!("too many names hold {name:?}; give --namespace or an ID")))
+        }
+        [node] => Ok(node.id.0.to_string()),
+        [] => Err(Failure::Failed(anyhow!("no {kind} is named {name:?}; `heddle get {kind}s` lists them"))),
+        ref several => {
+            let list = several.iter().take(20).map(|it| format!("\n  {}  {} ({})", it.id.0, describe(it), it.state));
+            let list: String = list.collect();
+            Err(Failure::Usage(anyhow!("several have that name; give --namespace, --on or an ID:{list}")))
+        }
+    }
+}
+
+fn describe(node: &Node) -> String {
+    let namespace = node.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+    let host = node.host_name.as_ref().filter(|_| node.host != Some(node.id)).map(|host| format!(" on {host}"));
+    text::plain(&format!("{} {namespace}{}{}", node.id.0.kind().as_str(), node.name, host.unwrap_or_default()))
+}
