@@ -42,6 +42,8 @@ pub enum Topic<'a> {
     /// `Translation`, by protocol, client and server.
     TranslatedTo(NodeId, i32, Ip, Endpoint),
 
+    /// The cluster watcher's `Source`, by name.
+    Watch(&'a str, &'a str),
     /// `Kubelet` or `Host`, by the node name that it gives.
     NamedHost(&'a str, &'a str),
     /// `Host` and `Node`, by machine ID.
@@ -172,6 +174,7 @@ fn of_cluster_record(cluster: &str, record: &Record, file: &mut impl FnMut(Topic
             file(Topic::Machine(cluster, &node.machine_id));
             node.addresses.iter().for_each(|ip| file(Topic::Address(cluster, *ip)));
         }
+        Record::Source(source) => file(Topic::Watch(cluster, &source.name)),
         Record::Controller(controller) => file(Topic::Object(cluster, &controller.meta.uid)),
         Record::Service(service) => {
             file(Topic::Object(cluster, &service.meta.uid));

@@ -42,6 +42,8 @@ impl<'a> Reader<'a> {
                 node = in_pod(node, container, spec, latest).described_by(account.map(|(fact, _)| fact));
                 (*pod.place).clone()
             }
+            // Its pod was deleted.
+            None if pod.is_some() => return,
             None => match &container.pod {
                 Some(orphan) => {
                     Place { host: Some(host), stale: origin.stale, ..self.draft_namespace(origin, &orphan.namespace) }

@@ -6,6 +6,7 @@ use super::containers::exit_fault;
 use crate::graph::State;
 use crate::schema::Condition;
 
+pub const TERMINATED: State = State::new("terminated", Condition::Stopped);
 const PENDING: State = State::new("pending", Condition::Pending);
 
 /// `latest` holds the newest attempt of each container; `listed` is whether the kubelet has the pod.
@@ -26,9 +27,7 @@ pub fn on_node(sandbox: Option<&Sandbox>, latest: &[&Container], spec: Option<&P
     match spec {
         Some(pod) if pod.finished() && !running => from_status(pod),
         Some(pod) if pod.meta.deleting => State::new("terminating", Condition::Pending),
-        _ if !sandbox.ready && !running && !listed && spec.is_none_or(|pod| !pod.mirror_of.is_empty()) => {
-            State::new("terminated", Condition::Stopped)
-        }
+        _ if !sandbox.ready && !running && !listed && spec.is_none_or(|pod| !pod.mirror_of.is_empty()) => TERMINATED,
         _ => {
             let word = if running { "running" } else { "pending" };
             let unready = spec.is_some_and(|pod| !pod.ready && (pod.phase == "Running" || pod.config_hash.is_empty()));

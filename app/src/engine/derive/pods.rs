@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use heddle_model::report::{Container, ContainerRole, ContainerState, Pod, Resources};
+use heddle_model::report::{Container, ContainerRole, ContainerState, Pod, Resources, SourceState};
 use heddle_model::{Kind, NodeId, Record};
 
 use super::{Reader, pod_state};
 use crate::engine::Topic;
 use crate::graph::{Fact, Node, Origin, Place};
-use crate::schema::PodIdentity;
+use crate::schema::{Condition, PodIdentity};
 
 /// What a pod is called, whichever source said so.
 pub(super) struct Naming<'a> {
@@ -46,7 +46,14 @@ impl<'a> Reader<'a> {
         let id = NodeId::pod(host, uid, config_hash);
         let containers = self.latest_containers(host, uid, config_hash);
         let latest: Vec<_> = containers.iter().map(|(_, container)| *container).collect();
-        let state = pod_state::on_node(sandbox.map(|(_, sandbox)| sandbox), &latest, spec, listed.is_some());
+        let mut state = pod_state::on_node(sandbox.map(|(_, sandbox)| sandbox), &latest, spec, listed.is_some());
+        if spec.is_none() && config_hash.is_empty() && self.would_be_listed(host, &fact.origin.cluster) {
+            // It was deleted, and the runtime has yet to collect it.
+            if state == pod_state::TERMINATED {
+                return;
+            }
+            state.condition = state.condition.max(Condition::Pending);
+        }
         let place = self.pod_place(id, Place::of(&fact.origin), &fact.origin, &naming, spec, api.map(|(_, pod)| pod));
         let running = containers.iter().filter(|(_, container)| container.state() != ContainerState::Exited);
         let mut node = pod_node(Node::new(id, name, place, state), &naming, spec, api.map(|(_, pod)| pod))
@@ -127,6 +134,12 @@ impl<'a> Reader<'a> {
         all.sort_by_key(|(_, container)| (container.created_ms, container.restarts));
         let name = |container: &'a Container| container.pod.as_ref().map(|pod| &pod.container);
         all.into_iter().map(|entry| (name(entry.1), entry)).collect::<BTreeMap<_, _>>().into_values().collect()
+    }
+
+    fn would_be_listed(&self, host: NodeId, cluster: &str) -> bool {
+        let mut watch = self.records(Topic::Watch(cluster, "kubernetes/pods"), Record::as_source);
+        self.source_works(host, "kubelet")
+            || watch.any(|(fact, it)| !fact.origin.stale && it.state() == SourceState::Ok)
     }
 
     fn sees_pods(&self, host: NodeId) -> bool {

@@ -8,6 +8,15 @@ fn agents(world: &mut World) -> Vec<Node> {
     world.view(Pods).nodes.into_iter().filter(|pod| pod.name.starts_with("node-agent")).collect()
 }
 
+fn stop(world: &World, pod: &Pod) {
+    for record in runtime_of(pod) {
+        match record {
+            Record::Container(it) => world.put("node1", Container { state: ContainerState::Exited.into(), ..*it }),
+            other => world.put("node1", Sandbox { ready: false, ..other.as_sandbox().unwrap().clone() }),
+        };
+    }
+}
+
 fn ids(nodes: &[Node]) -> Vec<Id> {
     nodes.iter().map(|node| node.id).collect()
 }
@@ -74,13 +83,22 @@ fn the_runtime_says_whether_a_pod_lives() {
     assert_eq!((&*stuck.state, stuck.condition), ("running", Condition::Ok));
 
     world.remove("node1", |key| *key == Key::Object(STATIC_UID.into()));
-    for record in runtime_of(&static_pod("node1")) {
-        match record {
-            Record::Container(it) => world.put("node1", Container { state: ContainerState::Exited.into(), ..*it }),
-            other => world.put("node1", Sandbox { ready: false, ..other.as_sandbox().unwrap().clone() }),
-        };
-    }
+    stop(world, &static_pod("node1"));
     assert_eq!(world.node(Pods, "node-agent-node1").state, "terminated");
+}
+
+#[test]
+fn a_deleted_pod_leaves_the_map_before_the_runtime_collects_it() {
+    let world = &mut World::shop();
+    ["node1", "watcher"]
+        .into_iter()
+        .for_each(|probe| world.remove(probe, |key| *key == Key::Object("uid-web-1".into())));
+    assert_eq!(world.node(Pods, "web-1").condition, Condition::Pending);
+    stop(world, &pod(meta("shop", "web-1"), "node1", None));
+    world.remove("node1", |key| *key == Key::Process(process(10, "", "").key));
+    for view in [Containers, Pods] {
+        assert!(names(&world.view(view)).iter().all(|name| !name.starts_with("web-1")), "{view:?}");
+    }
 }
 
 #[test]
