@@ -2,6 +2,7 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, ValueEnum};
@@ -58,13 +59,8 @@ pub enum Command {
         #[command(flatten)]
         simulate: SimulateArgs,
     },
-    /// List the nodes of a view
-    Get {
-        #[command(flatten)]
-        get: GetArgs,
-        #[command(flatten)]
-        client: ClientArgs,
-    },
+    #[command(flatten)]
+    Map(crate::client::map::Command),
     /// Show what is wrong, with evidence and remedies
     ///
     /// Exits with 1 if a finding reaches --fail-on, and with 3 if the app cannot be asked.
@@ -82,6 +78,8 @@ pub enum Command {
         #[command(flatten)]
         app: AppAddress,
     },
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
     /// Print the API's OpenAPI document
     #[command(hide = true)]
     Openapi {},
@@ -110,9 +108,18 @@ pub struct AppArgs {
     /// Where to serve. Beyond loopback, the app needs tokens, and makes those that it is not given
     #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:4040", value_parser = listen)]
     pub listen: SocketAddr,
-    /// Where to keep generated tokens across restarts
+    /// Where to keep history, the audit log and generated tokens. Without it, nothing is written
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
+    /// How long to keep history
+    #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = history_age)]
+    pub history_age: Duration,
+    /// The most disk that history may take
+    #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = history_size)]
+    pub history_size: u64,
+    /// Keep no history
+    #[arg(long)]
+    pub no_history: bool,
     #[command(flatten)]
     pub api_token: ApiToken,
     /// A TOML file of more tokens, and of the roles of groups and users; read again when it changes
@@ -299,22 +306,6 @@ pub struct ClientArgs {
     pub output: Output,
 }
 
-#[derive(Args)]
-pub struct GetArgs {
-    /// The view to list
-    #[arg(value_parser = VIEWS)]
-    pub view: String,
-    /// Keep the nodes that match, such as 'ns:shop -name:db cpu>50%'
-    #[arg(long, short, allow_hyphen_values = true)]
-    pub query: Option<String>,
-    /// Keep the nodes of this namespace
-    #[arg(long, short, value_name = "NAME", value_delimiter = ',')]
-    pub namespace: Vec<String>,
-    /// The most nodes to list [default: the app's limit]
-    #[arg(long, value_name = "N")]
-    pub limit: Option<usize>,
-}
-
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Ebpf {
     Auto,
@@ -345,6 +336,20 @@ impl FailOn {
             Self::Never => false,
         }
     }
+}
+
+fn history_age(text: &str) -> Result<Duration, String> {
+    let age = humantime::parse_duration(text).map_err(|error| format!("{error}; write it like 36h or 7d"))?;
+    if age < Duration::from_secs(60) {
+        Err("it must be at least 1m; for none, use --no-history".into())
+    } else {
+        Ok(age)
+    }
+}
+
+fn history_size(text: &str) -> Result<u64, String> {
+    let size = text.parse::<bytesize::ByteSize>().map_err(|_| "write it like 500MB or 2GiB")?.as_u64();
+    if size < 1_000_000 { Err("it must be at least 1MB; for none, use --no-history".into()) } else { Ok(size) }
 }
 
 fn listen(text: &str) -> Result<SocketAddr, &'static str> {

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use heddle_app::history::Retention;
 use heddle_app::{App, Asset};
 use heddle_uplink::{Target, Token};
 use tokio_util::sync::CancellationToken;
@@ -65,6 +66,7 @@ async fn bind(args: AppArgs, access: AccessArgs, token: ProbeToken) -> Result<Ap
     let config = heddle_app::Config {
         listen: args.listen,
         data_dir: args.data_dir,
+        history: (!args.no_history).then_some(Retention { age: args.history_age, bytes: args.history_size }),
         probe_token,
         shared_probe_token: args.generate_probe_token,
         api_token,

@@ -59,10 +59,11 @@ fn start() -> Result<ExitCode, Failure> {
             Command::App { app, token, access } => daemon::app(app, access, token).await,
             Command::Probe { target, probe, .. } => daemon::probe(target, probe).await,
             Command::Simulate { target, simulate, .. } => daemon::simulate(target, simulate).await,
-            Command::Get { client, get, .. } => client::get(client, get).await,
+            Command::Map(command) => client::map::run(command).await,
             Command::Doctor { client, fail_on, .. } => client::doctor(client, fail_on).await,
             Command::Control(command) => client::controls::run(command).await,
             Command::Health { app, .. } => client::health(app.resolve()?).await,
+            Command::Completions { shell } => client::completions(shell),
             Command::Openapi { .. } => client::print_json(&heddle_app::openapi()).map(|()| ExitCode::SUCCESS),
         }
     });

@@ -8,7 +8,9 @@ use data_encoding::BASE32_DNSSEC;
 use crate::report::ProcessKey;
 use crate::wire::Machine;
 
+/// History stores a kind by its position, so new ones go at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(u8)]
 pub enum Kind {
     Process,
     Container,
@@ -64,6 +66,18 @@ pub struct NodeId {
 impl NodeId {
     pub fn kind(self) -> Kind {
         self.kind
+    }
+
+    pub fn to_bytes(self) -> [u8; 16] {
+        let mut bytes = [self.kind as u8; 16];
+        bytes[1..].copy_from_slice(&self.digest);
+        bytes
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, InvalidId> {
+        let (&kind, digest) = bytes.split_first().ok_or(InvalidId)?;
+        let kind = *Kind::ALL.get(usize::from(kind)).ok_or(InvalidId)?;
+        Ok(Self { kind, digest: digest.try_into().map_err(|_| InvalidId)? })
     }
 
     /// The lowest and highest IDs of a kind, for range scans.

@@ -211,6 +211,7 @@ impl Pod<'_> {
             restarts: self.restarts(now_ms),
             waiting: if workload.crashing { "CrashLoopBackOff" } else { "" }.into(),
             last_exit: self.exit(now_ms),
+            ..PodContainer::default()
         };
         report::Pod {
             meta: Meta {

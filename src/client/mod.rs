@@ -1,8 +1,12 @@
 //! The commands that ask an app and print its answer.
 
 pub mod controls;
+mod events;
 mod findings;
+pub mod map;
+mod names;
 mod nodes;
+mod progress;
 pub mod text;
 
 use std::io::{ErrorKind, Write};
@@ -10,38 +14,18 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use heddle_app::schema::{FindingList, Problem, Status, View};
+use heddle_app::schema::{FindingList, Problem, Status};
 use heddle_uplink::AppUrl;
-use reqwest::StatusCode;
+use reqwest::{RequestBuilder, Response, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::Failure;
-use crate::cli::{ClientArgs, FailOn, GetArgs, Output};
-
-pub async fn get(args: ClientArgs, get: GetArgs) -> Result<ExitCode, Failure> {
-    let client = Client::new(args.app.resolve()?, args.api_token.read().map_err(Failure::Usage)?)?;
-    let params = [
-        ("q", get.query),
-        ("namespace", Some(get.namespace.join(",")).filter(|list| !list.is_empty())),
-        ("limit", get.limit.map(|limit| limit.to_string())),
-    ];
-    let params: Vec<_> = params.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-    let (view, json) = client.json::<View>(&format!("api/v1/views/{}", get.view), &params).await?;
-    match args.output {
-        Output::Json => print_json(&json)?,
-        Output::Table if view.nodes.is_empty() => eprintln!("No {} found, of {} in all.", get.view, view.summary.total),
-        Output::Table => print(&nodes::table(&view))?,
-    }
-    if view.omitted > 0 {
-        eprintln!("{} more are left out; narrow the query or raise --limit.", view.omitted);
-    }
-    Ok(ExitCode::SUCCESS)
-}
+use crate::cli::{ApiToken, AppAddress, ClientArgs, FailOn, Output};
 
 pub async fn doctor(args: ClientArgs, fail_on: FailOn) -> Result<ExitCode, Failure> {
-    let client = Client::new(args.app.resolve()?, args.api_token.read().map_err(Failure::Usage)?)?;
+    let client = Client::of(args.app, args.api_token)?;
     let (list, json) = client.json::<FindingList>("api/v1/findings", &[]).await?;
     let (status, _) = client.json::<Status>("api/v1/status", &[]).await?;
     match args.output {
@@ -54,10 +38,17 @@ pub async fn doctor(args: ClientArgs, fail_on: FailOn) -> Result<ExitCode, Failu
 
 /// Fails with 1, the only code that Docker allows an unhealthy check.
 pub async fn health(app: AppUrl) -> Result<ExitCode, Failure> {
-    match Client::new(app, None)?.get("readyz", &[]).await {
+    let client = Client::new(app, None)?;
+    match client.send(client.http.get(client.app.route("readyz")), &[]).await {
         Ok(_) => print("ready\n").map(|()| ExitCode::SUCCESS),
         Err(Failure::Failed(error) | Failure::Usage(error) | Failure::CannotAsk(error)) => Err(Failure::Failed(error)),
     }
+}
+
+pub fn completions(shell: clap_complete::Shell) -> Result<ExitCode, Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut crate::settings::definition(), "heddle", &mut script);
+    print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
@@ -80,39 +71,43 @@ struct Client {
 }
 
 impl Client {
+    fn of(app: AppAddress, token: ApiToken) -> Result<Self, Failure> {
+        Self::new(app.resolve()?, token.read().map_err(Failure::Usage)?)
+    }
+
     fn new(app: AppUrl, token: Option<String>) -> Result<Self, Failure> {
         let builder = reqwest::Client::builder()
             .tls_backend_preconfigured((*app.tls().map_err(Failure::Usage)?).clone())
             .connect_timeout(Duration::from_secs(10))
-            .read_timeout(Duration::from_secs(60));
+            .read_timeout(Duration::from_secs(180));
         let http = if app.is_local() { builder.no_proxy() } else { builder }.build();
         Ok(Self { http: http.map_err(|error| Failure::CannotAsk(error.into()))?, app, token })
     }
 
     /// The reply as its type, and as it came, with any fields that a newer app adds.
     async fn json<T: DeserializeOwned>(&self, path: &str, params: &[(&str, String)]) -> Result<(T, Value), Failure> {
-        let body = self.get(path, params).await?;
+        self.reply(self.http.get(self.app.route(path)), params).await
+    }
+
+    async fn reply<T: DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+        params: &[(&str, String)],
+    ) -> Result<(T, Value), Failure> {
+        let fetch = async { self.send(request, params).await?.bytes().await.map_err(|error| self.unreachable(error)) };
+        let body = progress::shown(fetch).await?;
         let parsed = serde_json::from_slice(&body).and_then(|json: Value| Ok((T::deserialize(&json)?, json)));
         parsed.map_err(|error| self.cannot_ask(&format!("its reply is not that of this release of Heddle ({error})")))
     }
 
-    async fn get(&self, path: &str, params: &[(&str, String)]) -> Result<Vec<u8>, Failure> {
-        let mut request = self.http.get(self.app.route(path)).query(params);
-        if let Some(token) = &self.token {
-            request = request.bearer_auth(token);
-        }
-        let reply = async {
-            let response = request.send().await?;
-            anyhow::Ok((response.status(), response.bytes().await?))
-        };
-        let (status, body) = reply.await.map_err(|error| {
-            let cause = error.root_cause().to_string();
-            let check = if cause.contains("certificate") { "--app-ca" } else { "that the app is running" };
-            self.cannot_ask(&format!("{cause}; check --app and {check}"))
-        })?;
+    async fn send(&self, request: RequestBuilder, params: &[(&str, String)]) -> Result<Response, Failure> {
+        let request = self.token.iter().fold(request.query(params), RequestBuilder::bearer_auth);
+        let response = request.send().await.map_err(|error| self.unreachable(error))?;
+        let status = response.status();
         if status.is_success() {
-            return Ok(body.into());
+            return Ok(response);
         }
+        let body = response.bytes().await.unwrap_or_default();
         Err(match serde_json::from_slice::<Problem>(&body) {
             Ok(problem) if status == StatusCode::BAD_REQUEST => {
                 let query = params.iter().find(|(name, _)| *name == "q");
@@ -122,6 +117,12 @@ impl Client {
             Ok(problem) => self.cannot_ask(&problem.detail),
             Err(_) => self.cannot_ask(&format!("it answered {status}; check --app, with its path prefix")),
         })
+    }
+
+    fn unreachable(&self, error: reqwest::Error) -> Failure {
+        let cause = anyhow::Error::from(error).root_cause().to_string();
+        let check = if cause.contains("certificate") { "--app-ca" } else { "that the app is running" };
+        self.cannot_ask(&format!("{cause}; check --app and {check}"))
     }
 
     fn cannot_ask(&self, cause: &str) -> Failure {

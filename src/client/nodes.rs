@@ -47,14 +47,14 @@ pub fn some_of<'a>(items: impl ExactSizeIterator<Item = &'a String>, most: usize
     if more == 0 { shown } else { format!("{shown} and {more} more") }
 }
 
-fn state(node: &Node) -> String {
+pub fn state(node: &Node) -> String {
     let marks = [(node.stale, "stale"), (node.unprobed, "no probe"), (node.simulated, "simulated")];
     let marks = marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark));
     let notes: Vec<_> = node.reason.as_deref().into_iter().chain(marks).collect();
     if notes.is_empty() { node.state.clone() } else { format!("{} ({})", node.state, notes.join(", ")) }
 }
 
-fn bytes(count: u64) -> String {
+pub fn bytes(count: u64) -> String {
     let power = (count.max(1).ilog(1024) as usize).min(4);
     let unit = ["B", "KiB", "MiB", "GiB", "TiB"][power];
     format!("{:.*}{unit}", usize::from(power > 0), count as f64 / 1024f64.powi(power as i32))

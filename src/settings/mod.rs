@@ -93,7 +93,7 @@ pub fn load(mut args: Vec<OsString>, environment: impl Iterator<Item = (OsString
     Ok(Settings { command: Command::from_arg_matches(&matches)?, log_level: common.log_level, warnings, unused })
 }
 
-fn definition() -> clap::Command {
+pub fn definition() -> clap::Command {
     let adjust = |arg: Arg| match arg.get_action() {
         // `--flag=false` lets a flag undo what a weaker layer turned on.
         ArgAction::SetTrue => (arg.action(ArgAction::Set).value_parser(BoolishValueParser::new()).value_name("BOOL"))

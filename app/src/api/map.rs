@@ -15,6 +15,7 @@ use super::problem::problem;
 use crate::graph::Snapshot;
 use crate::schema::{
     Completions, EdgeDetails, Facets, FindingList, NodeDetails, Problem, Status, View, ViewList, ViewName, ViewParams,
+    When,
 };
 use crate::views::{self, Request};
 
@@ -24,15 +25,16 @@ type Reply = Result<Response, Problem>;
 async fn json<T: Serialize>(
     api: &Api,
     who: &Principal,
+    when: When,
     read: impl FnOnce(&Snapshot) -> Result<T, Problem> + Send + 'static,
 ) -> Reply {
-    api.read(&who.scope, move |snapshot| Ok(Json(read(snapshot)?).into_response())).await
+    api.read_at(&who.scope, when, move |snapshot| Ok(Json(read(snapshot)?).into_response())).await
 }
 
 /// The views, and how many nodes each has.
-#[utoipa::path(get, path = "/api/v1/views", responses((status = OK, description = "The views", body = ViewList)))]
-pub(super) async fn list_views(State(api): State<Api>, who: Principal, _: NoParams) -> Reply {
-    json(&api, &who, |snapshot| Ok(views::list(snapshot))).await
+#[utoipa::path(get, path = "/api/v1/views", params(When), responses((status = OK, description = "The views", body = ViewList)))]
+pub(super) async fn list_views(State(api): State<Api>, who: Principal, Params(when): Params<When>) -> Reply {
+    json(&api, &who, when, |snapshot| Ok(views::list(snapshot))).await
 }
 
 /// The nodes and edges of a view.
@@ -46,7 +48,7 @@ pub(super) async fn get_view(
     NamedView(view): NamedView,
     Params(params): Params<ViewParams>,
 ) -> Reply {
-    json(&api, &who, move |snapshot| Ok(views::render(snapshot, &Request::parse(view, &params)?)?)).await
+    json(&api, &who, params.when(), move |snapshot| Ok(views::render(snapshot, &Request::parse(view, &params)?)?)).await
 }
 
 /// An edge and its evidence. Give the parameters of the view that showed it.
@@ -61,7 +63,8 @@ pub(super) async fn get_edge(
     Path((_, id)): Path<(String, String)>,
     Params(params): Params<ViewParams>,
 ) -> Reply {
-    json(&api, &who, move |snapshot| Ok(views::edge(snapshot, &Request::parse(view, &params)?, &id)?)).await
+    json(&api, &who, params.when(), move |snapshot| Ok(views::edge(snapshot, &Request::parse(view, &params)?, &id)?))
+        .await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -87,41 +90,49 @@ pub(super) async fn get_completions(
 ) -> Reply {
     let query = params.q.unwrap_or_default();
     let cursor = params.cursor.unwrap_or(usize::MAX).min(query.chars().count());
-    json(&api, &who, move |snapshot| Ok(views::complete(snapshot, view, &query, cursor))).await
+    json(&api, &who, When::default(), move |snapshot| Ok(views::complete(snapshot, view, &query, cursor))).await
 }
 
 /// A node with its parents, children, edges and metrics.
 #[utoipa::path(
-    get, path = "/api/v1/nodes/{id}", params(("id" = String, Path)),
+    get, path = "/api/v1/nodes/{id}", params(("id" = String, Path), When),
     responses((status = OK, description = "The node", body = NodeDetails)),
 )]
-pub(super) async fn get_node(State(api): State<Api>, who: Principal, Path(id): Path<String>, _: NoParams) -> Reply {
-    let (shared, caller) = (api.clone(), who.clone());
-    json(&api, &who, move |snapshot| {
+pub(super) async fn get_node(
+    State(api): State<Api>,
+    who: Principal,
+    Path(id): Path<String>,
+    Params(when): Params<When>,
+) -> Reply {
+    // Nothing can be done to the past.
+    let (shared, caller, live) = (api.clone(), who.clone(), when.at.is_none() && when.since.is_none());
+    json(&api, &who, when, move |snapshot| {
         let missing =
             || problem(StatusCode::NOT_FOUND, format!("no node has the ID {id:?}; it may have gone since you saw it"));
         let details = id.parse().ok().and_then(|id| views::node(snapshot, id)).ok_or_else(missing)?;
         let node = snapshot.node(details.node.id.0).ok_or_else(missing)?;
-        Ok(NodeDetails { controls: super::controls::offers(&shared, &caller, snapshot, node), ..details })
+        let controls =
+            if live { super::controls::offers(&shared, &caller, snapshot, node) } else { Default::default() };
+        Ok(NodeDetails { controls, ..details })
     })
     .await
 }
 
 /// The values that filters and groupings can take.
-#[utoipa::path(get, path = "/api/v1/facets", responses((status = OK, description = "The values", body = Facets)))]
-pub(super) async fn get_facets(State(api): State<Api>, who: Principal, _: NoParams) -> Reply {
-    json(&api, &who, |snapshot| Ok(views::facets(snapshot))).await
+#[utoipa::path(get, path = "/api/v1/facets", params(When), responses((status = OK, description = "The values", body = Facets)))]
+pub(super) async fn get_facets(State(api): State<Api>, who: Principal, Params(when): Params<When>) -> Reply {
+    json(&api, &who, when, |snapshot| Ok(views::facets(snapshot))).await
 }
 
 /// What is wrong, with evidence and remedies.
-#[utoipa::path(get, path = "/api/v1/findings", responses((status = OK, description = "The findings", body = FindingList)))]
-pub(super) async fn list_findings(State(api): State<Api>, who: Principal, _: NoParams) -> Reply {
-    json(&api, &who, |snapshot| Ok(snapshot.findings())).await
+#[utoipa::path(get, path = "/api/v1/findings", params(When), responses((status = OK, description = "The findings", body = FindingList)))]
+pub(super) async fn list_findings(State(api): State<Api>, who: Principal, Params(when): Params<When>) -> Reply {
+    json(&api, &who, when, |snapshot| Ok(snapshot.findings())).await
 }
 
 /// The probes, their sources, and what the app has lately refused.
 #[utoipa::path(get, path = "/api/v1/status", responses((status = OK, description = "The status", body = Status)))]
 pub(super) async fn get_status(State(api): State<Api>, who: Principal, _: NoParams) -> Reply {
     let refusals = if who.scope.is_limited() { Vec::new() } else { api.refusals.list(now_ms()) };
-    json(&api, &who, |snapshot| Ok(Status { refusals, ..snapshot.status() })).await
+    json(&api, &who, When::default(), |snapshot| Ok(Status { refusals, ..snapshot.status() })).await
 }

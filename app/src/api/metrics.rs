@@ -4,6 +4,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -12,6 +13,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 use super::Api;
 use super::problem::problem;
+use crate::graph::Scope;
 use crate::schema::Problem;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -82,14 +84,16 @@ pub(super) async fn readyz(State(api): State<Api>) -> Result<&'static str, Probl
     Ok("ok\n")
 }
 
-/// The app's own figures, for Prometheus.
+/// Workload edges, findings and the app's own figures, for Prometheus.
 #[utoipa::path(
     get, path = "/metrics",
     responses((status = OK, description = "The figures", body = String, content_type = "application/openmetrics-text")),
 )]
 pub(super) async fn get_metrics(State(api): State<Api>) -> Result<impl IntoResponse, Problem> {
     let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &api.metrics.registry)
+    let map = api.read(&Scope::EVERYTHING, |graph| Ok(super::map_metrics::of(graph)?)).await?;
+    encode_registry(&mut text, &api.metrics.registry)
+        .and_then(|()| encode(&mut text, &map))
         .map_err(|error| problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
 }

@@ -9,10 +9,13 @@ mod document;
 mod extract;
 mod guard;
 mod map;
+mod map_metrics;
 mod metrics;
 mod oidc;
 mod outbound;
 mod pace;
+mod past;
+mod policies;
 mod principal;
 mod probes;
 mod problem;
@@ -82,6 +85,7 @@ struct Shared {
     assets: fn(&str) -> Option<Asset>,
     events: mpsc::Sender<Event>,
     snapshots: Snapshots,
+    past: Arc<past::Past>,
     shutdown: CancellationToken,
     feeds: watch::Feeds,
     refusals: refusals::Refusals,
@@ -92,6 +96,7 @@ struct Shared {
 }
 
 impl Shared {
+    #[expect(clippy::too_many_arguments, reason = "it has one caller, and each is of a type of its own")]
     fn new(
         access: Access,
         audit: audit::Audit,
@@ -99,6 +104,7 @@ impl Shared {
         assets: fn(&str) -> Option<Asset>,
         events: mpsc::Sender<Event>,
         snapshots: Snapshots,
+        history: Option<Arc<crate::history::Store>>,
         shutdown: CancellationToken,
     ) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -113,6 +119,7 @@ impl Shared {
             assets,
             events,
             snapshots,
+            past: past::Past::new(history),
             shutdown,
             feeds: Default::default(),
             refusals: Default::default(),
@@ -172,6 +179,11 @@ fn routes() -> OpenApiRouter<Api> {
         .routes(routes!(map::get_facets))
         .routes(routes!(map::list_findings))
         .routes(routes!(map::get_status))
+        .routes(routes!(past::get_diff))
+        .routes(routes!(past::get_timeline))
+        .routes(routes!(past::get_node_history))
+        .routes(routes!(policies::get_policies))
+        .routes(routes!(policies::check_policies))
         .routes(routes!(metrics::get_metrics))
 }
 

@@ -22,6 +22,7 @@ use super::tls::{Tls, TlsConfig};
 use super::{Shared, connection, tokens};
 use crate::engine;
 use crate::findings::Mute;
+use crate::history::{self, Retention, Store};
 
 /// How long open requests may go on after the order to stop.
 const GRACE: Duration = Duration::from_secs(3);
@@ -31,6 +32,8 @@ pub struct Config {
     pub listen: SocketAddr,
     /// Keeps generated tokens across restarts.
     pub data_dir: Option<PathBuf>,
+    /// How much history to keep in `data_dir`; absent for none.
+    pub history: Option<Retention>,
     pub probe_token: Option<Token>,
     /// Where to keep a generated probe token for probes to read.
     pub shared_probe_token: Option<PathBuf>,
@@ -64,6 +67,7 @@ pub struct App {
     access: Access,
     oidc: Option<Provider>,
     tls: Option<Arc<Tls>>,
+    history: Option<Arc<Store>>,
 }
 
 impl App {
@@ -71,6 +75,9 @@ impl App {
         let has_people = config.oidc.is_some() || config.proxy.user_header.is_some();
         ensure!(!has_people || config.access_file.is_some(), "people who log in get their roles from --access-file");
         let tls = config.tls.clone().map(Tls::new).transpose()?.map(Arc::new);
+        // First, so that a folder that is refused is left untouched.
+        let history = config.data_dir.as_deref().zip(config.history).map(|(folder, kept)| Store::open(folder, kept));
+        let history = history.transpose()?.map(Arc::new);
         let listener = listen(config.listen)
             .with_context(|| format!("cannot listen on {} (choose another address with --listen)", config.listen))?;
         config.listen = listener.local_addr()?;
@@ -80,7 +87,7 @@ impl App {
         let login_link = generated.map(|token| format!("{url}/#token={token}"));
         let access = Access::new(&config, &tokens::session_key(&config)?)?;
         let oidc = config.oidc.take().map(|oidc| Provider::new(oidc, config.public_url.clone())).transpose()?;
-        Ok(Self { config, listener, inner: None, login_link, access, oidc, tls })
+        Ok(Self { config, listener, inner: None, login_link, access, oidc, tls, history })
     }
 
     /// Where a probe inside this process reaches the app, without TLS.
@@ -101,13 +108,25 @@ impl App {
     }
 
     pub async fn serve(self, shutdown: CancellationToken) -> Result<()> {
-        let Self { config, listener, inner, access, oidc, tls, .. } = self;
+        let Self { config, listener, inner, access, oidc, tls, history, .. } = self;
         let url = format!("{}://{}", config.scheme(), config.listen);
         let audit = Audit::open(config.data_dir.as_deref())?;
-        let (events, mut snapshots) =
-            engine::spawn(engine::Settings { networks: config.networks, mutes: config.mutes });
-        let shared =
-            Arc::new(Shared::new(access, audit, oidc, config.assets, events, snapshots.clone(), shutdown.clone()));
+        let (events, mut snapshots) = engine::spawn(engine::Settings {
+            networks: config.networks,
+            mutes: config.mutes,
+            history: history.clone(),
+        });
+        let recorder = history.clone().map(|store| history::spawn(store, snapshots.clone())).transpose()?;
+        let shared = Arc::new(Shared::new(
+            access,
+            audit,
+            oidc,
+            config.assets,
+            events,
+            snapshots.clone(),
+            history,
+            shutdown.clone(),
+        ));
         tokio::spawn(keep_reloading(shared.clone(), tls.clone()));
         let router = super::router(shared);
         if let Some(inner) = inner {
@@ -128,6 +147,9 @@ impl App {
         }
         if timeout(GRACE, engine_ended).await.is_err() {
             tracing::info!("cutting off the connections that are still open");
+        }
+        if let Some(recorder) = recorder {
+            tokio::task::spawn_blocking(|| recorder.stop()).await?;
         }
         Ok(())
     }
@@ -192,6 +214,7 @@ impl Config {
         Self {
             listen: listen.parse().unwrap(),
             data_dir: None,
+            history: None,
             probe_token: None,
             shared_probe_token: None,
             api_token: None,

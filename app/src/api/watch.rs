@@ -55,6 +55,9 @@ pub(super) async fn watch_view(
     Params(params): Params<ViewParams>,
 ) -> Result<Response, Problem> {
     let stream = api.stream(&who)?;
+    if params.at.is_some() || params.since.is_some() {
+        return Err(problem(StatusCode::BAD_REQUEST, "the past does not change; get the view instead of watching it"));
+    }
     let mut latest = subscribe(&api, (view, params, who.scope))?;
     let first = latest.wait_for(Option::is_some).await.ok().and_then(|first| first.clone());
     first.unwrap_or_else(|| Err(problem(StatusCode::SERVICE_UNAVAILABLE, "the app is stopping")))?;

@@ -18,6 +18,8 @@ use crate::ingest::{Event, Update};
 
 #[derive(Default)]
 pub struct Facts {
+    /// Not from a probe: what is wrong with the app's own history.
+    pub history: crate::history::Troubles,
     probes: HashMap<String, Probe>,
     seats: HashMap<Seat, Vec<String>>,
     contested: HashSet<Seat>,

@@ -27,7 +27,8 @@ pub use probe::{EXPIRE_AFTER_MS, Probe, STALE_AFTER_MS};
 pub use topic::Topic;
 
 use crate::findings::{Doctor, Mute};
-use crate::graph::Snapshot;
+use crate::graph::{Snapshot, Speaker};
+use crate::history::Store;
 use crate::ingest::Event;
 use cells::Cells;
 
@@ -42,6 +43,8 @@ pub struct Settings {
     /// Names for outside addresses. The narrowest match wins.
     pub networks: Vec<(String, IpNet)>,
     pub mutes: Vec<Mute>,
+    /// Its troubles become findings.
+    pub history: Option<Arc<Store>>,
 }
 
 pub struct Engine {
@@ -50,6 +53,7 @@ pub struct Engine {
     graph: Snapshot,
     networks: Vec<(String, IpNet)>,
     doctor: Doctor,
+    history: Option<Arc<Store>>,
 }
 
 impl Engine {
@@ -60,6 +64,7 @@ impl Engine {
             graph: Snapshot::default(),
             networks: settings.networks,
             doctor: Doctor::new(settings.mutes),
+            history: settings.history,
         }
     }
 
@@ -79,6 +84,10 @@ impl Engine {
     pub fn review(&mut self, now_ms: i64) -> &Snapshot {
         self.facts.note_silence(now_ms);
         self.settle(now_ms);
+        self.facts.history = self.history.as_deref().map(Store::troubles).unwrap_or_default();
+        let speaker =
+            |probe: &Probe| Some(Speaker { origin: probe.origin.clone()?, last_heard_ms: probe.last_heard_ms });
+        self.graph.set_speakers(self.facts.probes().filter_map(speaker).collect());
         let findings = self.doctor.examine(&self.facts, &self.graph, now_ms);
         self.graph.set_findings(findings);
         self.graph.set_status(status::of(&self.facts, &self.graph, now_ms));

@@ -37,4 +37,6 @@ pub const KINDS: &[Kind] = &[
     kind("events-lost", 10, blind_spots::events_lost),
     // Frames that queued on the way look like a slow clock for a while.
     kind("clock-skew", 30, blind_spots::clock_skew),
+    kind("history-paused", 0, super::history::paused),
+    kind("history-damaged", 0, super::history::damaged),
 ];

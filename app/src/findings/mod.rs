@@ -7,6 +7,7 @@
 mod blind_spots;
 mod clue;
 mod connections;
+mod history;
 mod kind;
 mod mute;
 mod node_names;

@@ -159,6 +159,10 @@ impl Counts {
         self.refused + self.timed_out
     }
 
+    pub fn rtt_us(&self) -> Option<u64> {
+        self.rtt_sum_us.checked_div(self.rtt_samples)
+    }
+
     pub fn add(&mut self, other: &Self) {
         *self = self.zip(other, u64::saturating_add);
     }
@@ -172,7 +176,7 @@ impl Counts {
             bytes_sent: self.bytes_to_server,
             bytes_received: self.bytes_to_client,
             retransmits: self.retransmits,
-            rtt_ms: self.rtt_sum_us.checked_div(self.rtt_samples).map(|us| us as f64 / 1000.0),
+            rtt_ms: self.rtt_us().map(|us| us as f64 / 1000.0),
         }
     }
 

@@ -10,6 +10,7 @@ mod scope;
 use std::sync::Arc;
 
 use heddle_model::{Kind, NodeId};
+use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
 
 pub use fact::{Fact, FactId, Meter, Origin, Stored};
@@ -18,7 +19,7 @@ pub use node::{Node, Place, State};
 pub use restrict::Restrictions;
 pub use scope::Scope;
 
-use crate::schema::{FindingList, Severity, Status};
+use crate::schema::{FindingList, Gap, Severity, Status, Time};
 
 /// Cloning is cheap: the tables share all that has not changed.
 #[derive(Clone, Default)]
@@ -26,6 +27,8 @@ pub struct Snapshot {
     /// Rises when structure or findings change; figures move without it.
     pub version: u64,
     pub at_ms: i64,
+    /// Set if it was read from history: when its window begins, and what is not held.
+    pub past: Option<Arc<(Option<Time>, Vec<Gap>)>>,
     nodes: OrdMap<NodeId, Arc<Node>>,
     counts: [usize; Kind::ALL.len()],
     /// (container, member), for the containers that [`Node::holders`] names.
@@ -38,6 +41,13 @@ pub struct Snapshot {
     findings: Arc<FindingList>,
     severities: Arc<foldhash::HashMap<NodeId, Severity>>,
     status: Arc<Status>,
+    speakers: Arc<[Speaker]>,
+}
+
+/// The probe that speaks for a host or a cluster.
+pub struct Speaker {
+    pub origin: Arc<Origin>,
+    pub last_heard_ms: i64,
 }
 
 impl Snapshot {
@@ -110,6 +120,23 @@ impl Snapshot {
         self.severities.get(&id).copied()
     }
 
+    pub fn speakers(&self) -> &[Speaker] {
+        &self.speakers
+    }
+
+    /// The nodes that came, went, changed or had their attachments change, in time proportional to their number.
+    pub fn changed_since(&self, earlier: &Self) -> Vec<NodeId> {
+        fn key<'a, K: Copy, V>(item: DiffItem<'a, 'a, K, V>) -> K {
+            let (DiffItem::Add(key, _) | DiffItem::Update { new: (key, _), .. } | DiffItem::Remove(key, _)) = item;
+            *key
+        }
+        let attached = earlier.attached.diff(&self.attached).map(|item| key(item).0);
+        let mut changed: Vec<_> = earlier.nodes.diff(&self.nodes).map(key).chain(attached).collect();
+        changed.sort_unstable();
+        changed.dedup();
+        changed
+    }
+
     pub fn status(&self) -> Status {
         (*self.status).clone()
     }
@@ -170,6 +197,10 @@ impl Snapshot {
         }
         self.version += u64::from(severities != *self.severities);
         (self.findings, self.severities) = (Arc::new(findings), Arc::new(severities));
+    }
+
+    pub(crate) fn set_speakers(&mut self, speakers: Arc<[Speaker]>) {
+        self.speakers = speakers;
     }
 
     pub(crate) fn set_status(&mut self, status: Status) {

@@ -142,6 +142,16 @@ impl State {
         Self { word, condition, reason: None }
     }
 
+    /// The word that history stored. The set is small, so each is kept for good.
+    pub fn word(text: &str) -> &'static str {
+        static WORDS: parking_lot::Mutex<Vec<&'static str>> = parking_lot::Mutex::new(Vec::new());
+        let mut words = WORDS.lock();
+        words.iter().copied().find(|word| *word == text).unwrap_or_else(|| {
+            words.push(text.to_owned().leak());
+            words[words.len() - 1]
+        })
+    }
+
     pub fn because(self, reason: impl Into<String>) -> Self {
         Self { reason: Some(reason.into()).filter(|reason| !reason.is_empty()), ..self }
     }

@@ -3,7 +3,9 @@
 mod access;
 mod controls;
 mod details;
+mod history;
 mod params;
+mod policy;
 mod status;
 mod view;
 
@@ -14,7 +16,9 @@ use utoipa::ToSchema;
 pub use access::*;
 pub use controls::*;
 pub use details::*;
+pub use history::*;
 pub use params::*;
+pub use policy::*;
 pub use status::*;
 pub use view::*;
 

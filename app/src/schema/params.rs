@@ -33,4 +33,56 @@ pub struct ViewParams {
     pub fold: Option<String>,
     /// The most nodes to return: 10,000 by default, and at most 200,000.
     pub limit: Option<usize>,
+    /// A past moment: RFC 3339, Unix seconds, or an age such as `10m`. Not for a watch.
+    pub at: Option<String>,
+    /// Shows all that was on the map from this time until `at`, or until now. Not for a watch.
+    pub since: Option<String>,
+}
+
+/// When to read the map; by default, now.
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct When {
+    /// A past moment: RFC 3339, Unix seconds, or an age such as `10m`.
+    pub at: Option<String>,
+    /// Reads all that was on the map from this time until `at`, or until now.
+    pub since: Option<String>,
+}
+
+impl ViewParams {
+    pub fn when(&self) -> When {
+        When { at: self.at.clone(), since: self.since.clone() }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct DiffParams {
+    /// By default `workloads`.
+    #[param(inline)]
+    pub view: Option<super::ViewName>,
+    /// The earlier moment: RFC 3339, Unix seconds, or an age such as `1h`. Required.
+    pub from: Option<String>,
+    /// The later moment; by default, now.
+    pub to: Option<String>,
+    /// As for a view. A node counts if it passes at either moment.
+    pub q: Option<String>,
+    pub namespace: Option<String>,
+    pub within: Option<String>,
+    pub hide: Option<String>,
+    /// Lists each pod, container or process that a rollout replaced, instead of one changed workload.
+    pub expand: Option<bool>,
+}
+
+/// A stretch of history.
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Stretch {
+    /// RFC 3339, Unix seconds, or an age. By default the oldest moment held, or for one node, a day before `to`.
+    pub from: Option<String>,
+    /// By default, now.
+    pub to: Option<String>,
 }

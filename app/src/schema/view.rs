@@ -57,6 +57,13 @@ pub struct Summary {
     pub grouped_by: Option<String>,
     /// The groups that are unfolded. A folded group is a node of kind `group`, with the same ID.
     pub groups: Vec<Group>,
+    /// For a window, when it begins. Its counts then cover the whole of it, and a node that left has the state `gone`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub since: Option<Time>,
+    /// For a past moment or a window, what history does not hold of it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<super::Gap>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -134,21 +134,9 @@ fn image(node: &Node) -> Option<&str> {
 }
 
 fn addresses(node: &Node) -> Vec<IpAddr> {
-    let mut held: Vec<Ip> = Vec::new();
-    for fact in &node.facts {
-        match fact.record() {
-            Record::Container(it) if it.state() != ContainerState::Exited => {
-                held.extend(it.networks.iter().flat_map(|on| &on.addresses))
-            }
-            Record::Sandbox(it) if it.ready && !it.host_network => held.extend(&it.addresses),
-            Record::Pod(it) if !it.host_network && !it.finished() => held.extend(&it.addresses),
-            Record::Node(it) => held.extend(&it.addresses),
-            Record::Address(it) => held.push(it.ip),
-            Record::Service(it) => held.extend(it.cluster_ips.iter().chain(&it.external_ips)),
-            _ => {}
-        }
-    }
-    let mut held: Vec<_> = held.into_iter().map(Ip::addr).collect();
+    // A pod's address is the pod's, and not each container's.
+    let own = node.facts.iter().take(if node.id.kind() == Kind::Container { 1 } else { usize::MAX });
+    let mut held: Vec<_> = own.flat_map(|fact| fact.record().addresses()).map(Ip::addr).collect();
     held.sort_unstable();
     held.dedup();
     held

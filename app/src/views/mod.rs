@@ -3,6 +3,7 @@
 //! A view is made in stages: select nodes, fold links into edges, filter, group, and cut to the limit.
 
 mod changes;
+mod compare;
 mod describe;
 mod edge_details;
 mod edges;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use heddle_model::{Kind, NodeId};
 
 pub use changes::diff;
+pub use compare::{compare, own_changes};
 pub use describe::describe;
 pub use edge_details::edge;
 pub use node_details::node;
@@ -88,7 +90,8 @@ impl<'a> Draft<'a> {
         let mut draft = Self { graph, kind, nodes, edges };
         filter::apply(&mut draft, request)?;
         let filtered = total.saturating_sub(draft.nodes.iter().filter(|item| draft.owns(item)).count());
-        Ok((draft, Summary { at: Time::from_ms(graph.at_ms), total, filtered, ..Summary::default() }))
+        let (since, gaps) = graph.past.as_deref().cloned().unwrap_or_default();
+        Ok((draft, Summary { at: Time::from_ms(graph.at_ms), total, filtered, since, gaps, ..Summary::default() }))
     }
 
     fn owns(&self, item: &Item<'_>) -> bool {

@@ -103,6 +103,9 @@ pub struct PodContainer {
     pub waiting: String,
     #[prost(message, optional, tag = "9")]
     pub last_exit: Option<Exit>,
+    /// The ports that have names, which NetworkPolicies may use.
+    #[prost(btree_map = "string, uint32", tag = "10")]
+    pub port_names: std::collections::BTreeMap<String, u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Enumeration)]

@@ -115,6 +115,22 @@ impl Record {
         }
     }
 
+    /// The addresses that it holds now. What is on its host's network, or has finished, holds none.
+    pub fn addresses(&self) -> impl Iterator<Item = Ip> {
+        let lists: Vec<&[Ip]> = match self {
+            Self::Container(it) if it.state() != ContainerState::Exited => {
+                it.networks.iter().map(|on| &on.addresses[..]).collect()
+            }
+            Self::Sandbox(it) if it.ready && !it.host_network => vec![&it.addresses],
+            Self::Pod(it) if !it.host_network && !it.finished() => vec![&it.addresses],
+            Self::Node(it) => vec![&it.addresses],
+            Self::Address(it) if it.until_ms == 0 => vec![std::slice::from_ref(&it.ip)],
+            Self::Service(it) => vec![&it.cluster_ips, &it.external_ips],
+            _ => Vec::new(),
+        };
+        lists.into_iter().flatten().copied()
+    }
+
     /// The metadata of a Kubernetes object.
     pub fn meta(&self) -> Option<&Meta> {
         match self {

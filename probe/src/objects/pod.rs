@@ -63,6 +63,10 @@ fn container(spec: Field, statuses: Field, role: ContainerRole) -> PodContainer 
             memory_limit: amount("resources.limits.memory", 1.0),
         },
         ports: spec.at("ports").items().map(port).collect(),
+        port_names: (spec.at("ports").items())
+            .map(|port| (port.at("name").string(), port.at("containerPort").count()))
+            .filter(|(name, _)| !name.is_empty())
+            .collect(),
         name,
         ..PodContainer::default()
     };

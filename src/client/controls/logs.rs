@@ -10,6 +10,7 @@ use super::Subject;
 use super::args::LogArgs;
 use crate::Failure;
 use crate::cli::Output;
+use crate::client::events::Events;
 use crate::client::text;
 
 pub async fn print_all(subject: &Subject, args: LogArgs) -> Result<(), Failure> {
@@ -17,30 +18,23 @@ pub async fn print_all(subject: &Subject, args: LogArgs) -> Result<(), Failure> 
     let several = container.is_none() && subject.offer(ControlName::Logs).is_some_and(|it| it.containers.len() > 1);
     let format = Format { output: subject.output, timestamps, names: several, escape: std::io::stdout().is_terminal() };
     let params = LogParams { container, follow: Some(follow), previous: Some(previous), tail, search };
-    let mut response = subject.send(subject.request(Method::GET, "logs").query(&params)).await?;
-
-    let mut unread = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| subject.lost(error))? {
-        unread.extend(chunk);
-        while let Some(end) = unread.iter().position(|&byte| byte == b'\n') {
-            let field: Vec<_> = unread.drain(..=end).collect();
-            let Some(data) = field.strip_prefix(b"data:") else { continue };
-            match serde_json::from_slice(data).map_err(|error| subject.lost(error))? {
-                LogEvent::Lines { lines } => {
-                    let text: String = lines.iter().filter_map(|line| format.line(line)).collect();
-                    match std::io::stdout().write_all(text.as_bytes()) {
-                        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return Ok(()),
-                        written => written.map_err(|error| Failure::Failed(anyhow!("cannot print: {error}")))?,
-                    }
+    let mut events = Events::new(subject.send(subject.request(Method::GET, "logs").query(&params)).await?);
+    while let Some(data) = events.next().await.map_err(|error| subject.lost(error))? {
+        match serde_json::from_slice(&data).map_err(|error| subject.lost(error))? {
+            LogEvent::Lines { lines } => {
+                let text: String = lines.iter().filter_map(|line| format.line(line)).collect();
+                match std::io::stdout().write_all(text.as_bytes()) {
+                    Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return Ok(()),
+                    written => written.map_err(|error| Failure::Failed(anyhow!("cannot print: {error}")))?,
                 }
-                LogEvent::End { reason } => {
-                    if !reason.is_empty() {
-                        eprintln!("{}", text::plain(&reason));
-                    }
-                    return Ok(());
-                }
-                LogEvent::Error { detail } => return Err(Failure::Failed(anyhow!(detail))),
             }
+            LogEvent::End { reason } => {
+                if !reason.is_empty() {
+                    eprintln!("{}", text::plain(&reason));
+                }
+                return Ok(());
+            }
+            LogEvent::Error { detail } => return Err(Failure::Failed(anyhow!(detail))),
         }
     }
     Err(subject.client.cannot_ask("the stream of logs was cut off"))

@@ -9,9 +9,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use heddle_app::schema::{Action, ActionResult, ControlName, Manifest, Node, NodeDetails, Offer, Problem, View};
+use heddle_app::schema::{Action, ActionResult, ControlName, Manifest, NodeDetails, Offer, Problem};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 
+use super::names::{self, describe};
 use super::{Client, print, print_json, text};
 use crate::Failure;
 use crate::cli::Output;
@@ -67,12 +68,8 @@ struct Subject {
 impl Subject {
     async fn find(args: NodeArgs) -> Result<Self, Failure> {
         let output = args.client.output;
-        let client = Client::new(args.client.app.resolve()?, args.client.api_token.read().map_err(Failure::Usage)?)?;
-        let id = match args.node.split_once('/') {
-            Some((kind, name)) => look_up(&client, kind, name, &args.namespace, args.on.as_deref()).await?,
-            None if serde_json::from_value::<heddle_app::schema::Id>(args.node.clone().into()).is_ok() => args.node,
-            None => return Err(Failure::Usage(anyhow!("name a node by its ID, or like pod/web or container/db"))),
-        };
+        let client = Client::of(args.client.app, args.client.api_token)?;
+        let id = names::resolve(&client, &args.node, &args.namespace, args.on.as_deref(), &[]).await?;
         let (details, _) = client.json(&format!("api/v1/nodes/{id}"), &[]).await?;
         Ok(Self { client, output, details })
     }
@@ -157,45 +154,4 @@ fn confirm(deed: &str, warning: &str) -> Result<(), Failure> {
     let agreed =
         std::io::stdin().read_line(&mut answer).is_ok() && matches!(&*answer.trim().to_lowercase(), "y" | "yes");
     if agreed { Ok(()) } else { Err(Failure::Failed(anyhow!("nothing was changed"))) }
-}
-
-/// The ID of the one node with exactly this name. It never guesses among several.
-async fn look_up(
-    client: &Client,
-    kind: &str,
-    name: &str,
-    namespaces: &[String],
-    on: Option<&str>,
-) -> Result<String, Failure> {
-    let kind = kind.trim_end_matches('s');
-    if !["container", "pod", "workload", "service", "namespace", "host"].contains(&kind) {
-        return Err(Failure::Usage(anyhow!("the kind must be container, pod, workload, service, namespace or host")));
-    }
-    let query = format!("name:{}", heddle_app::query::quote(name));
-    let mut params = vec![("q", query)];
-    params.extend((!namespaces.is_empty()).then(|| ("namespace", namespaces.join(","))));
-    let (view, _) = client.json::<View>(&format!("api/v1/views/{kind}s"), &params).await?;
-    let named = |node: &&Node| {
-        node.name == name
-            && node.id.0.kind().as_str() == kind
-            && on.is_none_or(|on| node.host_name.as_deref() == Some(on))
-    };
-    match view.nodes.iter().filter(named).collect::<Vec<_>>()[..] {
-        _ if view.omitted > 0 => {
-            Err(Failure::Usage(anyhow!("too many names hold {name:?}; give --namespace or an ID")))
-        }
-        [node] => Ok(node.id.0.to_string()),
-        [] => Err(Failure::Failed(anyhow!("no {kind} is named {name:?}; `heddle get {kind}s` lists them"))),
-        ref several => {
-            let list = several.iter().take(20).map(|it| format!("\n  {}  {} ({})", it.id.0, describe(it), it.state));
-            let list: String = list.collect();
-            Err(Failure::Usage(anyhow!("several have that name; give --namespace, --on or an ID:{list}")))
-        }
-    }
-}
-
-fn describe(node: &Node) -> String {
-    let namespace = node.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
-    let host = node.host_name.as_ref().filter(|_| node.host != Some(node.id)).map(|host| format!(" on {host}"));
-    text::plain(&format!("{} {namespace}{}{}", node.id.0.kind().as_str(), node.name, host.unwrap_or_default()))
 }

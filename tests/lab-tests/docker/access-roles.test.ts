@@ -22,6 +22,11 @@ const ADMITTED: Record<string, string[]> = {
   'GET /api/v1/ingest/calls/{ticket}': ['probe'],
   'GET /metrics': ['viewer', ...OPERATORS],
   'GET /api/v1/audit': ['admin'],
+  'GET /api/v1/policy': ['viewer', ...OPERATORS],
+  'POST /api/v1/policy/check': ['viewer', ...OPERATORS],
+  'GET /api/v1/diff': VIEWERS,
+  'GET /api/v1/history': VIEWERS,
+  'GET /api/v1/nodes/{id}/history': VIEWERS,
   'GET /api/v1/views': VIEWERS,
   'GET /api/v1/views/{view}': VIEWERS,
   'GET /api/v1/views/{view}/watch': VIEWERS,
@@ -105,6 +110,13 @@ describe.concurrent('roles', () => {
       for (const { id } of view.nodes) replies.push((await limited.request(`/api/v1/nodes/${id}`)).text);
       await watch.close();
     }
+    const past = { since: '1h' };
+    const { last } = await limited.get<{ last: string }>('/api/v1/history');
+    replies.push(await limited.get('/api/v1/history'), await limited.get('/api/v1/findings', past));
+    for (const name of VIEWS) {
+      replies.push(await limited.view(name, past), await limited.view(name, { at: last }));
+      replies.push(await limited.get('/api/v1/diff', { view: name, from: last }));
+    }
     const all = JSON.stringify(replies);
     expect(all).toContain('observations');
     expect(all).toContain('Outside your namespaces');
@@ -115,6 +127,7 @@ describe.concurrent('roles', () => {
     expect((await limited.view('pods', { q: 'ns:shop' })).nodes).toEqual([]);
     const shop = theNode(await app.api.view('namespaces'), 'shop');
     expect((await limited.request(`/api/v1/nodes/${shop.id}`)).status).toBe(404);
+    expect(await limited.get(`/api/v1/nodes/${shop.id}/history`)).toMatchObject({ events: [] });
     expect((await limited.request(`/api/v1/views/pods?within=${shop.id}`)).status).toBe(404);
   });
 

@@ -92,9 +92,12 @@ fn docker_restarts_count_until_the_container_is_stopped() {
     world.has_cleared("container-restarting");
 }
 
+/// For each second, the two counts of a call.
+type Outcomes<'a> = &'a dyn Fn(i64) -> (u32, u32);
+
 impl World {
     /// Makes a call every five seconds for a minute, and gives the `connections-failing` findings seen meanwhile.
-    fn keep_calling(&mut self, calls: &[(&Flow, &dyn Fn(i64) -> (u32, u32))]) -> Vec<Finding> {
+    fn keep_calling(&mut self, calls: &[(&Flow, Outcomes<'_>)]) -> Vec<Finding> {
         let (mut slices, mut seen) = (vec![Vec::new(); calls.len()], Vec::new());
         for second in (0..60).step_by(5) {
             for ((flow, counts), slices) in calls.iter().zip(&mut slices) {

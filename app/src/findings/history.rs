@@ -1,0 +1,32 @@
+//! What is wrong with the app's own history.
+
+use super::{Scene, Suspicion};
+use crate::graph::Origin;
+
+/// These concern no cluster and no node.
+fn about_the_app() -> Suspicion {
+    let origin =
+        Origin { hello: Default::default(), cluster: Default::default(), host: None, stale: false, skew_ms: 0 };
+    Suspicion::new(&origin, "")
+}
+
+pub fn paused(scene: &Scene) -> Vec<Suspicion> {
+    let suspicion = |cause: &String| Suspicion {
+        message: "History is paused, so this time will be a gap. The live map is not affected.".into(),
+        evidence: vec![cause.clone()],
+        remedy: "Make room on the disk of --data-dir, or lower --history-size. Recording resumes by itself.".into(),
+        ..about_the_app()
+    };
+    scene.facts.history.paused.iter().map(suspicion).collect()
+}
+
+pub fn damaged(scene: &Scene) -> Vec<Suspicion> {
+    let damaged = &scene.facts.history.damaged;
+    let suspicion = || Suspicion {
+        message: "Part of the history is damaged and is skipped. The rest opens as usual.".into(),
+        evidence: damaged.iter().map(|(path, cause)| format!("{}: {cause}", path.display())).collect(),
+        remedy: "Check the disk. Restore these files from a backup and restart the app, or delete them.".into(),
+        ..about_the_app()
+    };
+    (!damaged.is_empty()).then(suspicion).into_iter().collect()
+}

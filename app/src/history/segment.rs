@@ -1,0 +1,143 @@
+//! One segment file: a header, checksummed blocks of one zstd stream, and once sealed, an index.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use prost::Message;
+use zstd::stream::write::{Decoder, Encoder};
+
+use super::format::{Index, Step, VERSION};
+
+const MAGIC: &[u8; 8] = b"HEDDLESG";
+pub const HEADER_BYTES: u64 = 12;
+/// Length, time and checksum.
+const BLOCK_HEADER_BYTES: usize = 20;
+/// The time of the block that holds the index.
+const INDEX_TIME: i64 = i64::MAX;
+/// Steps repeat much of the first, so the stream looks back 8 MiB.
+const WINDOW_LOG: u32 = 23;
+const LEVEL: i32 = 6;
+
+pub struct Writer {
+    file: File,
+    stream: Encoder<'static, Vec<u8>>,
+    pub bytes: u64,
+}
+
+impl Writer {
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let mut stream = Encoder::new(Vec::new(), LEVEL)?;
+        stream.window_log(WINDOW_LOG)?;
+        let mut file = File::create_new(path)?;
+        file.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
+        Ok(Self { file, stream, bytes: HEADER_BYTES })
+    }
+
+    /// After an error the stream is out of step with the file, so the writer must be dropped.
+    pub fn append(&mut self, at_ms: i64, step: &Step) -> io::Result<()> {
+        self.stream.write_all(&step.encode_to_vec())?;
+        self.stream.flush()?;
+        let block = block(at_ms, &std::mem::take(self.stream.get_mut()))?;
+        self.file.write_all(&block)?;
+        self.bytes += block.len() as u64;
+        Ok(())
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        self.file.sync_data()
+    }
+}
+
+/// Cuts the file to `length` and ends it with its index.
+pub fn seal(path: &Path, length: u64, index: &Index) -> io::Result<()> {
+    let mut tail = block(INDEX_TIME, &index.encode_to_vec())?;
+    tail.extend((tail.len() as u32).to_le_bytes());
+    let mut file = File::options().append(true).open(path)?;
+    file.set_len(length)?;
+    file.write_all(&tail)?;
+    file.sync_data()
+}
+
+pub fn read_index(path: &Path) -> Result<Index> {
+    let mut reader = Reader::open(path)?;
+    let mut length = [0; 4];
+    reader.file.seek(SeekFrom::End(-4))?;
+    reader.file.read_exact(&mut length)?;
+    let start = reader.length.checked_sub(4 + u64::from(u32::from_le_bytes(length))).context("it has no index")?;
+    reader.position = reader.file.seek(SeekFrom::Start(start))?;
+    match reader.block()? {
+        Some((INDEX_TIME, payload)) => Ok(Index::decode(&payload[..])?),
+        _ => bail!("it has no index"),
+    }
+}
+
+pub struct Reader {
+    file: BufReader<File>,
+    stream: Decoder<'static, Vec<u8>>,
+    length: u64,
+    /// The end of the last whole block.
+    pub position: u64,
+    /// Whether reading ended at a whole block that was not asked for, rather than with the file.
+    pub stopped_early: bool,
+}
+
+impl Reader {
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = File::open(path)?;
+        let (length, mut file, mut header) = (file.metadata()?.len(), BufReader::new(file), [0; HEADER_BYTES as usize]);
+        file.read_exact(&mut header).context("its header is cut short")?;
+        let [magic @ .., a, b, c, d] = header;
+        ensure!(magic == *MAGIC, "its header is not a segment's");
+        let version = u32::from_le_bytes([a, b, c, d]);
+        ensure!(version <= VERSION, "it has format version {version}, and this release reads up to {VERSION}");
+        Ok(Self { file, stream: Decoder::new(Vec::new())?, length, position: HEADER_BYTES, stopped_early: false })
+    }
+
+    /// The next step if it is no later than `until_ms`. A block that is cut short ends the segment:
+    /// it is being written, or was when the app died.
+    pub fn next(&mut self, until_ms: i64) -> Result<Option<(i64, Step)>> {
+        let before = self.position;
+        let Some((at_ms, payload)) = self.block()?.filter(|(at_ms, _)| *at_ms <= until_ms && *at_ms != INDEX_TIME)
+        else {
+            self.stopped_early = std::mem::replace(&mut self.position, before) != before;
+            return Ok(None);
+        };
+        self.stream.write_all(&payload)?;
+        self.stream.flush()?;
+        Ok(Some((at_ms, Step::decode(Bytes::from(std::mem::take(self.stream.get_mut())))?)))
+    }
+
+    fn block(&mut self) -> Result<Option<(i64, Vec<u8>)>> {
+        let start = self.position + BLOCK_HEADER_BYTES as u64;
+        if start > self.length {
+            return Ok(None);
+        }
+        let (mut length, mut at, mut sum) = ([0; 4], [0; 8], [0; 8]);
+        for field in [&mut length[..], &mut at, &mut sum] {
+            self.file.read_exact(field)?;
+        }
+        let (length, at_ms) = (u32::from_le_bytes(length), i64::from_le_bytes(at));
+        if start + u64::from(length) > self.length {
+            return Ok(None);
+        }
+        let mut payload = vec![0; length as usize];
+        self.file.read_exact(&mut payload)?;
+        ensure!(checksum(at_ms, &payload) == sum, "the block at byte {} fails its checksum", self.position);
+        self.position = start + u64::from(length);
+        Ok(Some((at_ms, payload)))
+    }
+}
+
+fn block(at_ms: i64, payload: &[u8]) -> io::Result<Vec<u8>> {
+    let length = u32::try_from(payload.len()).map_err(io::Error::other)?;
+    Ok([&length.to_le_bytes()[..], &at_ms.to_le_bytes(), &checksum(at_ms, payload), payload].concat())
+}
+
+fn checksum(at_ms: i64, payload: &[u8]) -> [u8; 8] {
+    let mut sum = [0; 8];
+    blake3::Hasher::new().update(&at_ms.to_le_bytes()).update(payload).finalize_xof().fill(&mut sum);
+    sum
+}

@@ -1,0 +1,147 @@
+//! The past: timelines, gaps, diffs and one node's own history.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Edge, Id, Node, Severity, Time};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Timeline {
+    /// False if the app keeps no history; the rest is then empty.
+    pub enabled: bool,
+    /// The oldest and newest moments held.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub first: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub last: Option<Time>,
+    /// On disk.
+    pub bytes: u64,
+    /// The stretch that this reply covers.
+    pub from: Time,
+    pub until: Time,
+    /// The length of each step in `changes`.
+    pub step_seconds: u64,
+    /// Oldest first; quiet steps are left out.
+    pub changes: Vec<ChangeCount>,
+    pub findings: Vec<FindingMarker>,
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ChangeCount {
+    pub at: Time,
+    /// How many nodes other than processes came, went or changed their state.
+    pub changes: u64,
+}
+
+/// The time for which a finding held.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FindingMarker {
+    pub id: String,
+    pub kind: String,
+    pub severity: Severity,
+    pub message: String,
+    pub from: Time,
+    pub until: Time,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum GapCause {
+    /// The app was down, no probe reported, or history was paused.
+    #[default]
+    Unrecorded,
+    /// One probe was silent; the rest of the map is held.
+    Probe,
+    /// Part of this time cannot be read.
+    Damaged,
+    /// Before the oldest moment held.
+    Retention,
+}
+
+/// A time for which the map, or part of it, is not known. It is never an empty map.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Gap {
+    pub cause: GapCause,
+    pub from: Time,
+    pub until: Time,
+    /// For a probe: its cluster, and its host unless it is the cluster watcher.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub cluster: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub host: Option<Id>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Diff {
+    /// The moments that were compared.
+    pub from: Time,
+    pub to: Time,
+    /// Nodes and edges as they are at `to`.
+    pub added: Subgraph,
+    /// Nodes and edges as they were at `from`.
+    pub removed: Subgraph,
+    pub changed: Vec<Changed>,
+    /// The other nodes at which the edges above end.
+    pub peers: Vec<Node>,
+    /// Probes that were silent at either moment. What they would have reported may show as added or removed.
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Subgraph {
+    pub nodes: Vec<Node>,
+    pub edges: Vec<Edge>,
+}
+
+/// One node or one edge, as it is at `to`. A workload also stands for its replaced pods in the finer views.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Changed {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub node: Option<Node>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub edge: Option<Edge>,
+    pub changes: Vec<FieldChange>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FieldChange {
+    /// `name`, `image`, `state`, `replicas`, `restarts`, `probe`, or `replaced` with how many went and came.
+    pub field: String,
+    pub from: String,
+    pub to: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct NodeHistory {
+    /// Newest first.
+    pub events: Vec<NodeEvent>,
+    pub omitted: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum NodeEventKind {
+    /// It was there when the history begins.
+    #[default]
+    Present,
+    Added,
+    Changed,
+    Removed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct NodeEvent {
+    pub at: Time,
+    pub event: NodeEventKind,
+    pub changes: Vec<FieldChange>,
+}

@@ -1,0 +1,48 @@
+//! NetworkPolicies made from observed traffic, and checked against it.
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct PolicyParams {
+    /// The namespace to make policies for; in a check, that of the policies that name none.
+    pub namespace: Option<String>,
+    /// Needed only if several clusters have the namespace.
+    pub cluster: Option<String>,
+    /// How far back to look; by default `24h`. An app without history looks at the last minute.
+    pub since: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Policies {
+    pub cluster: String,
+    pub count: usize,
+    /// For `kubectl apply`.
+    pub yaml: String,
+    /// Where traffic may have gone unseen, and where a rule is wider or frailer than it looks.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PolicyCheck {
+    /// How many flows into or out of the policies' namespaces were judged.
+    pub observed: usize,
+    pub blocked: Vec<BlockedFlow>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct BlockedFlow {
+    /// A workload as `namespace/name`, or a name and the address that a policy would meet.
+    pub client: String,
+    pub server: String,
+    pub protocol: String,
+    pub port: u32,
+    pub connections: u64,
+    /// `ingress`, `egress` or both.
+    pub blocked_at: Vec<String>,
+    /// The policies that isolate a pod of it and do not allow it.
+    pub policies: Vec<String>,
+}

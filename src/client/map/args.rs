@@ -1,0 +1,143 @@
+//! The commands that read the map.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueEnum};
+
+use crate::cli::{ApiToken, AppAddress, ClientArgs, VIEWS};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the nodes of a view
+    Get {
+        /// The view to list
+        #[arg(value_parser = VIEWS)]
+        view: String,
+        #[command(flatten)]
+        filter: Filter,
+        #[command(flatten)]
+        when: When,
+        /// The most nodes to list [default: the app's limit]
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+        /// After the list, print each change as it happens
+        #[arg(long, short, conflicts_with_all = ["at", "since"])]
+        watch: bool,
+        #[command(flatten)]
+        client: GraphClient,
+    },
+    /// Show all that is known of one node
+    Describe {
+        /// The node's ID, or KIND/NAME, such as pod/db-0
+        node: String,
+        #[command(flatten)]
+        place: Place,
+        #[command(flatten)]
+        when: When,
+        #[command(flatten)]
+        client: ClientArgs,
+    },
+    /// Show the shortest paths between two nodes of one kind; exits with 1 if there is none
+    Path {
+        /// An ID, KIND/NAME, or the name of a workload
+        a: String,
+        b: String,
+        #[command(flatten)]
+        place: Place,
+        #[command(flatten)]
+        when: When,
+        #[command(flatten)]
+        client: GraphClient,
+    },
+    /// Show what was added, removed and changed between two moments
+    Diff {
+        /// The view to compare
+        #[arg(value_parser = VIEWS, default_value = "workloads")]
+        view: String,
+        /// The earlier moment: RFC 3339, Unix seconds, or an age
+        #[arg(long, value_name = "TIME", default_value = "1h")]
+        from: String,
+        /// The later moment [default: now]
+        #[arg(long, value_name = "TIME")]
+        to: Option<String>,
+        #[command(flatten)]
+        filter: Filter,
+        /// List each pod that a rollout replaced
+        #[arg(long)]
+        expand: bool,
+        /// Exit with 1 if anything differs
+        #[arg(long)]
+        exit_code: bool,
+        #[command(flatten)]
+        client: GraphClient,
+    },
+    /// Print NetworkPolicies that allow a namespace's observed traffic and no more, or check given ones
+    Policy {
+        /// List the observed flows that the policies in FILE would block, and exit with 1 if there are any
+        #[arg(value_name = "check", value_parser = ["check"], requires = "file", hide_possible_values = true)]
+        check: Option<String>,
+        /// YAML or JSON; `-` is standard input
+        file: Option<PathBuf>,
+        /// The namespace; in a check, that of the policies that name none
+        #[arg(long, short, value_name = "NAME")]
+        namespace: Option<String>,
+        /// Needed only if several clusters have the namespace
+        #[arg(long, value_name = "NAME")]
+        cluster: Option<String>,
+        /// How far back to look [default: 24h]
+        #[arg(long, value_name = "TIME")]
+        since: Option<String>,
+        #[command(flatten)]
+        client: ClientArgs,
+    },
+}
+
+#[derive(Args)]
+pub struct Filter {
+    /// Keep the nodes that match, such as 'ns:shop -name:db cpu>50%'
+    #[arg(long, short, allow_hyphen_values = true)]
+    pub query: Option<String>,
+    /// Keep the nodes of this namespace
+    #[arg(long, short, value_name = "NAME", value_delimiter = ',')]
+    pub namespace: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Place {
+    /// Look for a name in this namespace
+    #[arg(long, short, value_name = "NAME", value_delimiter = ',')]
+    pub namespace: Vec<String>,
+    /// Look for a name on this host
+    #[arg(long, value_name = "HOST")]
+    pub on: Option<String>,
+}
+
+#[derive(Args)]
+pub struct When {
+    /// A past moment: RFC 3339, Unix seconds, or an age such as 10m
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<String>,
+    /// Include all that was on the map from this time on
+    #[arg(long, value_name = "TIME")]
+    pub since: Option<String>,
+}
+
+#[derive(Args)]
+pub struct GraphClient {
+    #[command(flatten)]
+    pub app: AppAddress,
+    #[command(flatten)]
+    pub api_token: ApiToken,
+    /// Text for people, the API's reply, rows for a spreadsheet, or a drawing for Graphviz or Mermaid
+    #[arg(long, short, value_name = "FORMAT", default_value = "table")]
+    pub output: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+    Csv,
+    Dot,
+    Mermaid,
+}

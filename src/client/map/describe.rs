@@ -1,0 +1,67 @@
+//! One node's details as text.
+
+use heddle_app::schema::{Edge, NodeDetails};
+
+use super::drawing::{label, title};
+use crate::client::{nodes, text};
+
+pub fn report(details: &NodeDetails) -> String {
+    let node = &details.node;
+    let mut fields = vec![
+        ("Name", node.name.clone()),
+        ("Kind", node.id.0.kind().as_str().to_owned()),
+        ("ID", node.id.0.to_string()),
+    ];
+    fields.extend([("Cluster", node.cluster.clone()), ("State", nodes::state(node))]);
+    fields.extend(node.metrics.cpu.map(|cpu| ("CPU", format!("{cpu:.1}%"))));
+    fields.extend(node.metrics.memory.map(|memory| ("Memory", nodes::bytes(memory))));
+    fields.extend(node.addresses.iter().map(|address| ("Address", address.to_string())));
+    fields.extend(details.facts.iter().map(|fact| (&*fact.label, fact.value.clone())));
+    let width = fields.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0) + 2;
+    let mut lines: Vec<_> =
+        fields.iter().map(|(name, value)| format!("{:width$}{value}", format!("{name}:"))).collect();
+
+    let mut section = |heading: &str, rows: Vec<String>, omitted: usize| {
+        if !rows.is_empty() {
+            lines.push(format!("{heading}:"));
+            lines.extend(
+                rows.into_iter()
+                    .chain((omitted > 0).then(|| format!("and {omitted} more")))
+                    .map(|row| format!("  {row}")),
+            );
+        }
+    };
+    let relative =
+        |it: &heddle_app::schema::Node| format!("{} {} ({})", it.id.0.kind().as_str(), it.name, nodes::state(it));
+    let call = |edge: &Edge, far| {
+        let peer = details.peers.iter().find(|peer| peer.id == far).map(title).unwrap_or_default();
+        format!("{peer} {}, {} connections", label(edge), edge.connections)
+    };
+    let edges = |inbound: bool| details.edges.iter().filter(move |edge| (edge.target == node.id) == inbound);
+    section("Labels", details.labels.iter().map(|(key, value)| format!("{key}={value}")).collect(), 0);
+    section("Part of", details.parents.iter().map(relative).collect(), 0);
+    section("Contains", details.children.iter().map(relative).collect(), details.children_omitted);
+    section(
+        "Listens on",
+        details
+            .listening
+            .iter()
+            .map(|it| format!("{} port {}/{} ({})", it.address, it.port, it.protocol, it.program))
+            .collect(),
+        0,
+    );
+    section("Called by", edges(true).map(|edge| call(edge, edge.source)).collect(), 0);
+    section("Calls", edges(false).map(|edge| call(edge, edge.target)).collect(), details.edges_omitted);
+    section(
+        "Failed lookups",
+        details.failed_lookups.iter().map(|it| format!("{} {} x{}", it.name, it.reason, it.count)).collect(),
+        0,
+    );
+    section("Findings", details.findings.iter().map(|it| format!("{}: {}", it.kind, it.message)).collect(), 0);
+    section(
+        "Events",
+        details.events.iter().map(|it| format!("{:.0} {}: {}", it.last_seen.0, it.reason, it.message)).collect(),
+        0,
+    );
+    lines.iter().map(|line| text::plain(line) + "\n").collect()
+}

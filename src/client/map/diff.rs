@@ -1,0 +1,35 @@
+//! Prints what changed between two moments.
+
+use heddle_app::schema::{Changed, Diff, FieldChange};
+
+use super::drawing::{Drawing, Mark};
+use super::{Client, Format, print, print_json, warn_of_gaps};
+use crate::Failure;
+
+/// Whether anything differs.
+pub async fn show(client: &Client, params: &[(&str, String)], format: Format) -> Result<bool, Failure> {
+    let (diff, json) = client.json::<Diff>("api/v1/diff", params).await?;
+    let mut drawing = Drawing::default();
+    for (part, mark) in [(&diff.added, Mark::Added), (&diff.removed, Mark::Removed)] {
+        drawing.nodes.extend(part.nodes.iter().map(|node| (node, mark.clone())));
+        drawing.edges.extend(part.edges.iter().map(|edge| (edge, mark.clone())));
+    }
+    for Changed { node, edge, changes } in &diff.changed {
+        let mark = Mark::Changed(changes.iter().map(in_words).collect::<Vec<_>>().join(", "));
+        drawing.nodes.extend(node.iter().map(|node| (node, mark.clone())));
+        drawing.edges.extend(edge.iter().map(|edge| (edge, mark.clone())));
+    }
+    let differs = !drawing.nodes.is_empty() || !drawing.edges.is_empty();
+    drawing.nodes.extend(diff.peers.iter().map(|node| (node, Mark::Context)));
+    match format {
+        Format::Json => print_json(&json)?,
+        Format::Table if !differs => eprintln!("Nothing changed between {:.0} and {:.0}.", diff.from.0, diff.to.0),
+        _ => print(&drawing.render(format))?,
+    }
+    warn_of_gaps(&diff.gaps);
+    Ok(differs)
+}
+
+fn in_words(FieldChange { field, from, to }: &FieldChange) -> String {
+    if field == "replaced" { format!("{from} replaced by {to}") } else { format!("{field} {from} -> {to}") }
+}

@@ -1,0 +1,135 @@
+//! `get`, `describe`, `path`, `diff` and `policy`.
+
+mod args;
+mod describe;
+mod diff;
+mod drawing;
+mod policy;
+mod watch;
+
+use std::process::ExitCode;
+
+use anyhow::anyhow;
+use heddle_app::schema::{Gap, GapCause, NodeDetails, View};
+
+use super::{Client, names, nodes, print, print_json, text};
+use crate::Failure;
+use crate::cli::Output;
+pub use args::Command;
+use args::{Filter, Format, GraphClient, Place, When};
+use drawing::Drawing;
+
+type Params = Vec<(&'static str, String)>;
+
+pub async fn run(command: Command) -> Result<ExitCode, Failure> {
+    match command {
+        Command::Get { view, filter, when, limit, watch, client } => {
+            let (client, format) = connect(client)?;
+            let params = [filter.params(), when.params(), given([("limit", limit.map(|it| it.to_string()))])].concat();
+            if watch {
+                return watch::follow(&client, &view, &params, format).await;
+            }
+            let (shown, json) = client.json::<View>(&format!("api/v1/views/{view}"), &params).await?;
+            match format {
+                Format::Json => print_json(&json)?,
+                Format::Table if shown.nodes.is_empty() => {
+                    eprintln!("No {view} found, of {} in all.", shown.summary.total)
+                }
+                Format::Table => print(&nodes::table(&shown))?,
+                _ => print(&Drawing::of(&shown).render(format))?,
+            }
+            warn_of_gaps(&shown.summary.gaps);
+            if shown.omitted > 0 {
+                eprintln!("{} more are left out; narrow the query or raise --limit.", shown.omitted);
+            }
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Describe { node, place, when, client } => {
+            let (output, client) = (client.output, Client::of(client.app, client.api_token)?);
+            let id = names::resolve(&client, &node, &place.namespace, place.on.as_deref(), &when.params()).await?;
+            let (details, json) = client.json::<NodeDetails>(&format!("api/v1/nodes/{id}"), &when.params()).await?;
+            if output == Output::Json { print_json(&json) } else { print(&describe::report(&details)) }?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Path { a, b, place, when, client } => path([a, b], place, when, client).await,
+        Command::Diff { view, from, to, filter, expand, exit_code, client } => {
+            let (client, format) = connect(client)?;
+            let moments = given([
+                ("view", Some(view)),
+                ("from", Some(from)),
+                ("to", to),
+                ("expand", expand.then(|| "true".into())),
+            ]);
+            let differs = diff::show(&client, &[moments, filter.params()].concat(), format).await?;
+            Ok(ExitCode::from(u8::from(differs && exit_code)))
+        }
+        Command::Policy { file, namespace, cluster, since, client, .. } => {
+            let (output, client) = (client.output, Client::of(client.app, client.api_token)?);
+            if file.is_none() && namespace.is_none() {
+                return Err(Failure::Usage(anyhow!("give --namespace, or `check FILE`")));
+            }
+            let params = given([("namespace", namespace), ("cluster", cluster), ("since", since)]);
+            match file {
+                Some(file) => policy::check(&client, &file, &params, output).await,
+                None => policy::make(&client, &params, output).await,
+            }
+        }
+    }
+}
+
+async fn path(ends: [String; 2], place: Place, when: When, client: GraphClient) -> Result<ExitCode, Failure> {
+    let (client, format) = connect(client)?;
+    let mut ids = Vec::new();
+    for end in ends {
+        let end = if end.contains('/') || end.parse::<heddle_model::NodeId>().is_ok() {
+            end
+        } else {
+            format!("workload/{end}")
+        };
+        ids.push(names::resolve(&client, &end, &place.namespace, place.on.as_deref(), &when.params()).await?);
+    }
+    let view = names::view_of(ids[0].kind()).filter(|_| ids[0].kind() == ids[1].kind());
+    let view = view.ok_or_else(|| Failure::Usage(anyhow!("give two nodes of one kind, such as two pods")))?;
+    let params = [vec![("focus", ids[0].to_string()), ("path_to", ids[1].to_string())], when.params()].concat();
+    let (shown, json) = client.json::<View>(&format!("api/v1/views/{view}"), &params).await?;
+    match format {
+        Format::Json => print_json(&json)?,
+        Format::Table if shown.edges.is_empty() => eprintln!("No path joins these two, in either direction."),
+        _ => print(&Drawing::of(&shown).only_edges().render(format))?,
+    }
+    warn_of_gaps(&shown.summary.gaps);
+    Ok(ExitCode::from(u8::from(shown.edges.is_empty())))
+}
+
+fn connect(args: GraphClient) -> Result<(Client, Format), Failure> {
+    Ok((Client::of(args.app, args.api_token)?, args.output))
+}
+
+fn given<const N: usize>(params: [(&'static str, Option<String>); N]) -> Params {
+    params.into_iter().filter_map(|(name, value)| Some((name, value.filter(|value| !value.is_empty())?))).collect()
+}
+
+impl Filter {
+    fn params(self) -> Params {
+        given([("q", self.query), ("namespace", Some(self.namespace.join(",")))])
+    }
+}
+
+impl When {
+    fn params(&self) -> Params {
+        given([("at", self.at.clone()), ("since", self.since.clone())])
+    }
+}
+
+fn warn_of_gaps(gaps: &[Gap]) {
+    for gap in gaps {
+        let what = match gap.cause {
+            GapCause::Probe => {
+                format!("nothing was heard from {}", text::plain(gap.name.as_deref().unwrap_or("a probe")))
+            }
+            GapCause::Damaged => "part of the history is damaged".to_owned(),
+            GapCause::Unrecorded | GapCause::Retention => "no history is held".to_owned(),
+        };
+        eprintln!("warning: {what} between {:.0} and {:.0}", gap.from.0, gap.until.0);
+    }
+}

@@ -1,0 +1,59 @@
+//! From what a person typed to one node.
+
+use anyhow::anyhow;
+use heddle_app::schema::{Node, View};
+use heddle_model::{Kind, NodeId};
+
+use super::{Client, text};
+use crate::Failure;
+use crate::cli::VIEWS;
+
+pub fn view_of(kind: Kind) -> Option<&'static str> {
+    VIEWS.into_iter().find(|view| view.starts_with(kind.as_str()))
+}
+
+/// An ID, or the one node of `KIND/NAME` at the time in `when`. It never guesses among several.
+pub async fn resolve(
+    client: &Client,
+    node: &str,
+    namespaces: &[String],
+    on: Option<&str>,
+    when: &[(&'static str, String)],
+) -> Result<NodeId, Failure> {
+    let Some((kind, name)) = node.split_once('/') else {
+        return node
+            .parse()
+            .map_err(|_| Failure::Usage(anyhow!("name a node by its ID, or like pod/web or container/db")));
+    };
+    let mut kinds = Kind::ALL.into_iter().filter_map(|known| Some((known.as_str(), view_of(known)?)));
+    let Some((kind, view)) = kinds.find(|(known, view)| [*known, *view].contains(&kind)) else {
+        return Err(Failure::Usage(anyhow!("the kind must be one of {}", VIEWS.join(", "))));
+    };
+    let mut params = vec![("q", format!("name:{}", heddle_app::query::quote(name)))];
+    params.extend((!namespaces.is_empty()).then(|| ("namespace", namespaces.join(","))));
+    params.extend_from_slice(when);
+    let (found, _) = client.json::<View>(&format!("api/v1/views/{view}"), &params).await?;
+    let named = |node: &&Node| {
+        node.name == name
+            && node.id.0.kind().as_str() == kind
+            && on.is_none_or(|on| node.host_name.as_deref() == Some(on))
+    };
+    match found.nodes.iter().filter(named).collect::<Vec<_>>()[..] {
+        _ if found.omitted > 0 => {
+            Err(Failure::Usage(anyhow!("too many names hold {name:?}; give --namespace or an ID")))
+        }
+        [node] => Ok(node.id.0),
+        [] => Err(Failure::Failed(anyhow!("no {kind} is named {name:?}; `heddle get {view}` lists them"))),
+        ref several => {
+            let list = several.iter().take(20).map(|it| format!("\n  {}  {} ({})", it.id.0, describe(it), it.state));
+            let list: String = list.collect();
+            Err(Failure::Usage(anyhow!("several have that name; give --namespace, --on or an ID:{list}")))
+        }
+    }
+}
+
+pub fn describe(node: &Node) -> String {
+    let namespace = node.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+    let host = node.host_name.as_ref().filter(|_| node.host != Some(node.id)).map(|host| format!(" on {host}"));
+    text::plain(&format!("{} {namespace}{}{}", node.id.0.kind().as_str(), node.name, host.unwrap_or_default()))
+}

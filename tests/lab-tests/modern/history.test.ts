@@ -1,0 +1,93 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, expect, test } from 'vitest';
+import {
+  type App,
+  apply,
+  edgeLines,
+  eventually,
+  heddle,
+  kubectl,
+  named,
+  podEdges,
+  scratch,
+  shop,
+  shopEdges,
+  startApp,
+  startProbes,
+  tryOn,
+} from '../../harness/index.ts';
+
+let app: App;
+/** A moment at which the shop was whole, in Unix seconds. */
+let before: string;
+
+const cli = (...args: string[]) => tryOn('hub', heddle(), ...args, '--app', app.url, '--api-token', app.apiToken);
+
+beforeAll(async () => {
+  app = await startApp();
+  await startProbes(app);
+  await shop();
+  await eventually(async () => {
+    before = (Date.now() / 1000 - 2).toFixed(3);
+    const pods = await app.api.view('pods', { at: before });
+    const made = pods.edges.filter((edge) => edge.connections > 0);
+    expect(podEdges({ ...pods, edges: made })).toEqual(expect.arrayContaining(shopEdges()));
+  });
+});
+
+test('the policies made for the shop are accepted, allow all that was observed, and deny web -> db', async () => {
+  const made = await cli('policy', '--namespace', 'shop', '--since', '24h');
+  expect(made.stderr).toContain("kube-system/node-agent is on its host's network");
+  expect(made.stderr).toContain('History begins at');
+  const file = join(scratch(), 'policies.yaml');
+  writeFileSync(file, made.stdout);
+  const applied = await kubectl('apply', '--dry-run=server', '--validate=strict', '-f', file, '-o', 'name');
+  expect(applied.match(/heddle-\w+/g)).toEqual(['heddle-api', 'heddle-db', 'heddle-web']);
+  expect(await cli('policy', 'check', file)).toMatchObject({ code: 0, stdout: expect.stringMatching(/^All [3-9]/) });
+
+  const call = 'wget -qO/dev/null http://10.79.0.20:5432/';
+  await kubectl('-n', 'shop', 'exec', 'deploy/web', '--', 'sh', '-c', call);
+  await eventually(async () => {
+    const verdict = await cli('policy', 'check', file, '--output', 'json');
+    expect(JSON.parse(verdict.stdout)).toMatchObject({
+      blocked: [{ client: 'shop/web', server: 'shop/db', port: 5432, blocked_at: ['ingress', 'egress'] }],
+    });
+    expect(verdict.code).toBe(1);
+  });
+});
+
+test('a new client of db is exactly one added workload and one added edge', async () => {
+  const from = (Date.now() / 1000).toFixed(3);
+  await apply(`
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: report, namespace: shop}
+spec:
+  selector: {matchLabels: {app: report}}
+  template:
+    metadata: {labels: {app: report}}
+    spec:
+      terminationGracePeriodSeconds: 0
+      containers:
+        - name: report
+          image: lab.test/busybox:1
+          command: [sh, -c, "while :; do wget -qO/dev/null http://10.79.0.20:5432/; sleep 1; done"]
+`);
+  await eventually(async () => {
+    const { code, stdout } = await cli('diff', '--from', from, '--namespace', 'shop', '--exit-code');
+    const added = stdout.split('\n').filter((line) => line.startsWith('added'));
+    expect(added.map((line) => line.split(/ {2,}/).slice(1))).toEqual([
+      ['workload', 'shop/report', 'running'],
+      ['edge', 'shop/report -> shop/db', '5432/tcp via shop/db'],
+    ]);
+    expect(code).toBe(1);
+  });
+  expect(named(await app.api.view('workloads', { at: before }), 'report')).toEqual([]);
+  expect(edgeLines(await app.api.view('workloads', { since: before })).join('\n')).toMatch(/report -> .*db/);
+
+  const path = await cli('path', 'report', 'db', '--output', 'dot');
+  expect(path.stdout).toMatch(/^digraph heddle \{.*label="shop\/report".*label="5432\/tcp via shop\/db"/s);
+  expect((await cli('path', 'report', 'api')).code).toBe(1);
+  expect((await cli('describe', 'pod/db-0', '--at', before)).stdout).toMatch(/Called by:\n {2}shop\/api-/);
+});
