@@ -22,6 +22,8 @@ export async function simulate(app: App, { hosts, podsPerHost, churn = 0 }: Clus
   });
   await eventually(
     async () => {
+      // The cluster probe alone brings every pod, so wait for the hosts' probes too.
+      if ((await app.api.status()).probe_count <= hosts) return false;
       const { views } = await app.api.get<{ views: { name: string; nodes: number }[] }>('/api/v1/views');
       return views.some(({ name, nodes }) => name === 'pods' && nodes >= hosts * podsPerHost);
     },

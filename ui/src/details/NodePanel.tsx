@@ -141,8 +141,8 @@ function Body({ details, graph }: { details: NodeDetails; graph: Graph }) {
   return (
     <>
       <Section title="Findings" total={findings.length}>
-        <Paged items={findings} size={2}>
-          {(shown) => shown.map((finding) => <FindingCard key={finding.id} finding={finding} />)}
+        <Paged items={findings} size={1}>
+          {(shown) => shown.map((finding) => <FindingCard key={finding.id} finding={finding} nodesShown={2} />)}
         </Paged>
       </Section>
       <div className="charts">

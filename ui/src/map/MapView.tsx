@@ -67,6 +67,7 @@ export function MapView({ graph, graphKey, view, stageRef }: Props) {
     stageRef.current?.reveal(selected);
   }, [stageRef, selected]);
   useEffect(() => stageRef.current?.attend({ hovered: hover?.id ?? '' }), [stageRef, hover?.id]);
+  useEffect(() => stageRef.current?.attend({ focus: route.focus }), [stageRef, route.focus]);
   useEffect(() => stageRef.current?.repaint(), [stageRef, theme]);
 
   const zoomIn = () => stageRef.current?.zoomBy(1.4);

@@ -1,5 +1,6 @@
 // A node, in as much detail as the zoom leaves room for.
 
+import { compact } from '../format';
 import { clamp, grown, type Box } from '../geometry';
 import { badgeShapes, colourOf, glyphShapes, roundedBox } from './glyphs';
 import type { Colour } from './marks';
@@ -21,7 +22,7 @@ export function troubleOf({ condition, severity }: SceneNode): Colour | undefine
 
 export function drawCard(pen: Pen, node: SceneNode, box: Box, emphasis: Emphasis): void {
   const { k } = pen.camera;
-  const alpha = emphasis === 'dimmed' ? 0.28 : node.stale || node.condition === 'stopped' ? 0.7 : 1;
+  const alpha = emphasis === 'dimmed' ? 0.42 : node.stale || node.condition === 'stopped' ? 0.7 : 1;
   const trouble = troubleOf(node);
   const d = roundedBox(box, 9 * k);
   const selected = emphasis === 'selected';
@@ -83,10 +84,12 @@ function drawContents(pen: Pen, node: SceneNode, box: Box, alpha: number): void 
   const y = roomy ? middle + 8.5 * k : middle + 0.5;
 
   if (roomy) writeName(middle - 7 * k);
-  if (node.gauge && k > 0.5) {
+  // A folded group with no room for its caption still says how much it holds.
+  const figure = node.gauge?.text ?? (node.kind === 'group' && !roomy && compact(node.members));
+  if (figure && k > 0.5) {
     const font = { ...smallFont, weight: 600 };
-    room -= pen.measure(node.gauge.text, font);
-    pen.add({ text: node.gauge.text, x: x + room, y, ...font, fill: 'accent', alpha });
+    room -= pen.measure(figure, font);
+    pen.add({ text: figure, x: x + room, y, ...font, fill: node.gauge ? 'accent' : 'muted', alpha });
     room -= 4;
   }
   if (!roomy) {

@@ -21,6 +21,8 @@ export interface Picture {
 export interface Attention {
   selected: string;
   hovered: string;
+  /** The map is narrowed to this node already, so selecting it dims nothing. */
+  focus: string;
 }
 
 interface Placed {
@@ -29,11 +31,11 @@ interface Placed {
   emphasis: Emphasis;
 }
 
-export function draw(pen: Pen, { scene, layout, courses }: Picture, { selected, hovered }: Attention): void {
+export function draw(pen: Pen, { scene, layout, courses }: Picture, { selected, hovered, focus }: Attention): void {
   const touches = (edge: SceneEdge, id: string) => edge.id === id || edge.source === id || edge.target === id;
   const isLit = (edge: SceneEdge) => touches(edge, selected) || touches(edge, hovered);
   const lit = new Set([hovered, ...scene.edges.filter(isLit).flatMap(({ source, target }) => [source, target])]);
-  const dimming = layout.cards.has(selected) || scene.edges.some(({ id }) => id === selected);
+  const dimming = (selected !== focus && layout.cards.has(selected)) || scene.edges.some(({ id }) => id === selected);
 
   const placed = scene.nodes.flatMap((node): Placed[] => {
     const card = layout.cards.get(node.id);

@@ -56,7 +56,7 @@ export class Stage {
   #content: Content | undefined;
   #sent: Partial<Content> = {};
   #courses: Course[] | undefined;
-  #attention: Attention = { selected: '', hovered: '' };
+  #attention: Attention = { selected: '', hovered: '', focus: '' };
   #painting = false;
   #dirty = false;
 
@@ -104,9 +104,7 @@ export class Stage {
   }
 
   attend(change: Partial<Attention>): void {
-    const next = { ...this.#attention, ...change };
-    if (next.selected === this.#attention.selected && next.hovered === this.#attention.hovered) return;
-    this.#attention = next;
+    this.#attention = { ...this.#attention, ...change };
     this.repaint();
   }
 

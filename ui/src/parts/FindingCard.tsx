@@ -5,9 +5,7 @@ import { showNode } from '../state/actions';
 import { SeveritySign } from './signs';
 import { Line, Text } from './Text';
 
-const NODES_SHOWN = 8;
-
-export function FindingCard({ finding }: { finding: Finding }) {
+export function FindingCard({ finding, nodesShown = 8 }: { finding: Finding; nodesShown?: number }) {
   const { severity, nodes, node_names, evidence } = finding;
   return (
     <article className="finding" data-kind={finding.kind}>
@@ -20,7 +18,7 @@ export function FindingCard({ finding }: { finding: Finding }) {
           <Text>
             {joined([
               finding.kind,
-              finding.cluster,
+              `cluster ${finding.cluster}`,
               `first seen ${ago(finding.since, appNow())}`,
               finding.simulated && 'simulated',
             ])}
@@ -42,12 +40,12 @@ export function FindingCard({ finding }: { finding: Finding }) {
           </details>
         )}
         <div className="chips">
-          {nodes.slice(0, NODES_SHOWN).map((id, index) => (
+          {nodes.slice(0, nodesShown).map((id, index) => (
             <button key={id} className="chip" onClick={() => showNode(id)}>
               <Line>{node_names[index] ?? id}</Line>
             </button>
           ))}
-          {nodes.length > NODES_SHOWN && <span className="quiet">and {count(nodes.length - NODES_SHOWN)} more</span>}
+          {nodes.length > nodesShown && <span className="quiet">and {count(nodes.length - nodesShown)} more</span>}
         </div>
       </div>
     </article>
