@@ -6,6 +6,8 @@ pub mod engine;
 #[cfg(test)]
 mod example;
 pub mod findings;
+#[cfg(test)]
+mod fuzz;
 pub mod graph;
 pub mod history;
 pub mod ingest;

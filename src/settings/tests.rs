@@ -84,3 +84,17 @@ fn a_mistake_is_named_and_a_secret_is_not() {
         assert!(message.contains(expected) && !message.contains("hunter2"), "{message}");
     }
 }
+
+#[test]
+fn fuzz_the_config_file() {
+    let seed = "listen = '127.0.0.1:1'\nnetwork = [\"a=10.0.0.0/8\"]\nhosts = 3\n[[mute]]\nkind = 'clock-skew'\nquery = 'ns:a'";
+    let utf16 = "\u{feff}hosts = 3".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let (config, known) = (tempfile::NamedTempFile::new().unwrap(), ["listen", "network", "hosts", "mute"].into());
+    heddle_fuzz::bytes(&[seed.as_bytes().to_vec(), utf16], 2000, |bytes| {
+        std::fs::write(&config, bytes).unwrap();
+        drop(file::read(config.path(), &known));
+    });
+    heddle_fuzz::text(&["https://a.test:1/b", "fd00::1", "a:1/b"], 2000, |text| {
+        drop(text.parse::<heddle_uplink::AppUrl>())
+    });
+}

@@ -78,7 +78,7 @@ impl<'a> Draft<'a> {
         edges.retain(|key| {
             let ends = [key.source, key.target];
             ends.iter().any(|end| own_ids.contains(end))
-                && ends.iter().all(|end| end.kind() != kind || own_ids.contains(end))
+                && ends.iter().all(|end| own_ids.contains(end) || end.kind() != kind && graph.node(*end).is_some())
         });
         let connected = edges.ends();
         let others = connected.iter().filter(|id| id.kind() != kind).filter_map(|id| graph.node(*id));

@@ -65,7 +65,8 @@ fn cpu_ticks(stat: &str) -> (u64, u64) {
     // The columns after the eighth repeat time that the first two hold.
     let columns = field(stat, "cpu ").unwrap_or_default().split_whitespace().take(8);
     let ticks: Vec<u64> = columns.filter_map(|column| column.parse().ok()).collect();
-    let (all, idle): (u64, u64) = (ticks.iter().sum(), ticks.iter().skip(3).take(2).sum());
+    let sum = |from, count| ticks.iter().copied().skip(from).take(count).fold(0, u64::saturating_add);
+    let (all, idle) = (sum(0, 8), sum(3, 2));
     (all - idle, all)
 }
 
@@ -77,5 +78,13 @@ mod tests {
     fn waiting_and_guest_time_are_not_counted_as_busy() {
         assert_eq!(cpu_ticks("cpu  10 1 5 100 20 0 2 0 7 0\ncpu0 1"), (18, 138));
         assert_eq!(cpu_ticks(""), (0, 0));
+    }
+
+    #[test]
+    fn fuzz_processor_times() {
+        heddle_fuzz::text(&["cpu  10 1 5 100 20 0 2 0 7 0\ncpu0 1"], 5000, |text| {
+            let (busy, all) = cpu_ticks(text);
+            assert!(busy <= all);
+        });
     }
 }

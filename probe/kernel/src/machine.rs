@@ -90,4 +90,12 @@ mod tests {
         add("eth0", "device", "52:00:00:00:00:03");
         assert_eq!(uplink_mac(root.path(), Some("br0")), "52:00:00:00:00:03");
     }
+
+    #[test]
+    fn fuzz_routing_tables() {
+        let seeds = ["eth0 00000000 0100A8C0 0003 0 0 100 00000000", "0 00 0 00 fe80 00000400 0 0 3 eth1"];
+        heddle_fuzz::text(&seeds, 5000, |text| {
+            assert!(default_route(text, text).is_none_or(|name| text.contains(&name)))
+        });
+    }
 }

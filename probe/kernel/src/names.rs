@@ -117,4 +117,13 @@ mod tests {
         let seen = [(1, 10), (1, 11), (1, 12), (2, 10)].map(|(network, pid)| names.of(network, &owner, pid, ip));
         assert_eq!(seen, ["a.test", "b.test", "b.test", ""]);
     }
+
+    #[test]
+    fn fuzz_dns_answers() {
+        let address = b"\xc0\x0c\0\x01\0\x01\0\0\0\x09\0\x04\xc0\0\x02\x07";
+        let reply = [b"\0\x01\x81\x80\0\x01\0\x01\0\0\0\0", QUESTION, address].concat();
+        heddle_fuzz::bytes(&[reply], 20_000, |bytes| {
+            assert!(Answer::parse(bytes).is_none_or(|answer| !answer.name.contains(char::is_control)));
+        });
+    }
 }

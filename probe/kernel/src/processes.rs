@@ -279,9 +279,9 @@ impl Stat {
             name: String::from_utf8_lossy(raw.get(open + 1..close)?).into_owned(),
             parent_pid: number(4)? as u32,
             runs_a_program: !exited && number(9)? & KERNEL_THREAD == 0,
-            cpu_ticks: number(14)? + number(15)?,
+            cpu_ticks: number(14)?.checked_add(number(15)?)?,
             start_ticks: number(22)?,
-            resident_bytes: number(24)? * rustix::param::page_size() as u64,
+            resident_bytes: number(24)?.checked_mul(rustix::param::page_size() as u64)?,
         })
     }
 }
@@ -315,5 +315,17 @@ mod tests {
         let raw = format!("run\0{}secret@{}\0more\0", "a".repeat(MAX_COMMAND_BYTES - 8), "é".repeat(9));
         let words = split_command(raw.as_bytes(), mask);
         assert_eq!((words.len(), words[1].trim_start_matches('a')), (2, "*@é…"));
+    }
+
+    #[test]
+    fn fuzz_the_files_of_a_process() {
+        let id = "0123456789abcdef".repeat(4);
+        let cgroup = format!("4:cpu:/docker/{id}\n0::/kubepods.slice/cri-containerd-{id}.scope/system.slice/a.service");
+        let seeds = ["9 (a) S 7 0 0 0 -1 0 0 0 0 0 30 12 0 0 20 0 1 0 555 1000 2 0", "sh\0-c\0sleep 1\0", &cgroup];
+        heddle_fuzz::bytes(&seeds, 10_000, |raw| {
+            Stat::parse(raw);
+            Placement::from_proc(&String::from_utf8_lossy(raw));
+            assert!(split_command(raw, |words| words).concat().len() <= MAX_COMMAND_BYTES + '…'.len_utf8());
+        });
     }
 }

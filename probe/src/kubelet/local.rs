@@ -162,4 +162,13 @@ mod tests {
         assert_eq!(version(&executable[..]).unwrap(), "v1.34.3-eks-1");
         assert_eq!(version(&b"\0v1.2"[..]), None);
     }
+
+    #[test]
+    fn fuzz_the_kubelets_files() {
+        let seeds = ["port: 1\naddress: ::1\nstaticPodPath: /a\ntlsCertFile: [b]", "packed\0v1.34.3-eks-1\0"];
+        heddle_fuzz::bytes(&seeds, 2000, |bytes| {
+            Local::read(None, &|path| (path == CONFIG).then(|| bytes.to_vec()));
+            assert!(version(bytes).is_none_or(|version| version.starts_with("v1")));
+        });
+    }
 }

@@ -206,3 +206,17 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn fuzz_masking() {
+    let seeds = [
+        "sh\0-c\0mysql -u root -psecret --password='a b' && curl -u a:b -H \"Authorization: Bearer c\"",
+        r#"{"api_key": "x\"y", "url": "postgres://user:pass@db/x?token=t&a=b"} PASSWORD=$(A)"#,
+    ];
+    heddle_fuzz::text(&seeds, 2000, |input| {
+        super::label(input, input);
+        let arguments = ["app", "--password=marker-secret"].into_iter().chain(input.split('\0'));
+        let masked = super::command(arguments.map(str::to_owned).collect(), &[format!("TOKEN={input}")]);
+        assert!(!masked.concat().contains("marker-secret"));
+    });
+}

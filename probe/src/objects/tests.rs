@@ -92,3 +92,17 @@ fn an_event_names_its_node_in_the_old_form_and_the_new() {
         assert_eq!((&*event.node_name, event.count, &*event.message), ("node1", 3, "GET /?token=*** failed"));
     }
 }
+
+#[test]
+fn fuzz_objects() {
+    let (list, mut seeds) = (fixture("modern/api-objects.json"), Vec::new());
+    seeds.extend(list["items"].as_array().unwrap().iter().map(Value::to_string));
+    let readers: [Reader; 9] =
+        [pod, node, namespace, service, endpoint_slice, ingress, claim, event, |it| controller(it, "Job")];
+    heddle_fuzz::bytes(&seeds, 2000, |bytes| {
+        if let Ok(object) = serde_json::from_slice(bytes) {
+            readers.into_iter().for_each(|reader| drop(read(&object, reader)));
+        }
+    });
+    heddle_fuzz::text(&["100m", "1.5Ki", "1e6"], 2000, |text| _ = quantity(text, 1000.0));
+}

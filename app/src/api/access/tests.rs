@@ -117,3 +117,18 @@ async fn without_a_probe_token_only_a_local_program_reports() {
     assert_eq!(admit(&[("origin", "https://other.test")], "127.0.0.1").await, Err(Reason::NotLocal));
     assert_eq!(admit(&[("x-forwarded-for", "192.0.2.1")], "127.0.0.1").await, Err(Reason::NotLocal));
 }
+
+#[test]
+fn fuzz_credential_headers() {
+    let proxy = ProxyConfig { trusted: vec![PEER.into()], ..ProxyConfig::default() };
+    let app = access(&Config { proxy, ..with_token("right", "127.0.0.1:1") });
+    let foreign = Signer::new(&digest("other")).seal(SESSION, Lease::until(1), &());
+    let seeds = [&format!("a=b; {}={foreign}", SESSION.name), "Bearer a.b.c", "192.0.2.9, ::1", "https://a.test:1"];
+    heddle_fuzz::bytes(&seeds, 2000, |bytes| {
+        let Ok(value) = axum::http::HeaderValue::from_bytes(bytes) else { return };
+        let names = ["cookie", "authorization", "x-forwarded-for", "origin", "host"];
+        let headers = names.into_iter().map(|name| (name.parse().unwrap(), value.clone())).collect();
+        let _ = (app.check_origin(&axum::http::Method::POST, &headers), browser::names_us(&headers, &[]));
+        assert!(app.caller(&headers, PEER, 0).is_err());
+    });
+}

@@ -132,4 +132,13 @@ mod tests {
             assert!(check(algorithm, signer, change).unwrap_err().contains(cause), "{algorithm}: {cause}");
         }
     }
+
+    #[test]
+    fn fuzz_id_tokens() {
+        let keys = serde_json::from_value(json!({ "keys": [{ "kty": "RSA", "n": "AQAB", "e": "AQAB" }] })).unwrap();
+        let expected = Expected { issuer: "", client_id: "", nonce: "", now_s: 0 };
+        heddle_fuzz::text(&["eyJhbGciOiJSUzI1NiJ9.e30.AQAB"], 2000, |token| {
+            assert!(verify(token, &keys, &expected).is_err())
+        });
+    }
 }

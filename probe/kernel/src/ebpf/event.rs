@@ -127,3 +127,14 @@ pub fn socket_key(socket: SocketId) -> [u8; 40] {
     }
     key
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_events() {
+        let seeds: Vec<_> = (0..=10).map(|kind| [&[kind; EVENT_BYTES][..], b"system.slice\0"].concat()).collect();
+        heddle_fuzz::bytes(&seeds, 5000, |bytes| _ = parse(bytes));
+    }
+}

@@ -84,3 +84,17 @@ pub fn is_distinct(ip: Ip) -> bool {
         IpAddr::V6(ip) => !(ip.is_loopback() || ip.is_unicast_link_local() || ip.is_unspecified()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_links_and_addresses() {
+        use crate::netlink::encode;
+        let bridge = [vec![0; 16], encode(18, &encode(1, b"bridge\0")), encode(3, b"docker0\0")].concat();
+        let assigned = [vec![0; 8], encode(2, &[192, 0, 2, 1])].concat();
+        assert!(link(&bridge).is_some() && address(&assigned, &HashMap::default()).is_some());
+        heddle_fuzz::bytes(&[bridge, assigned], 5000, |bytes| _ = address(bytes, &link(bytes).into_iter().collect()));
+    }
+}

@@ -150,3 +150,20 @@ fn tuple(attributes: &[u8]) -> Option<Tuple> {
     };
     Some(Tuple { protocol, from: end(0)?, to: end(1)? })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_conntrack_entries() {
+        let seeds = ["192.0.2.1", "fd00::1"].map(|ip| {
+            let end = Endpoint { ip: ip.parse().unwrap(), port: 80 };
+            let original = request(Tuple { protocol: Protocol::Tcp, from: end, to: end });
+            let reply = encode(NESTED | 2, attribute(&original[4..], 1).unwrap());
+            [original, reply, encode(3, &[0, 0, 0, 4]), encode(4, &encode(1, &encode(1, &[3])))].concat()
+        });
+        assert!(seeds.iter().all(|seed| parse(seed).is_some()));
+        heddle_fuzz::bytes(&seeds, 5000, |bytes| _ = parse(bytes));
+    }
+}

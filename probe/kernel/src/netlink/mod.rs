@@ -126,4 +126,14 @@ mod tests {
         assert_eq!(attribute(&bytes[..bytes.len() - 4], 2), None);
         assert_eq!(attribute(&[0; 8], 0), None);
     }
+
+    #[test]
+    fn fuzz_netlink_datagrams() {
+        let message = [&24u32.to_ne_bytes()[..], &[0; 12], &encode(1, b"abc")].concat();
+        heddle_fuzz::bytes(&[message.repeat(3)], 5000, |bytes| {
+            assert!(
+                messages(bytes).all(|message| attribute(&message[HEADER..], 1).is_none_or(|it| it.len() < bytes.len()))
+            );
+        });
+    }
 }

@@ -108,4 +108,11 @@ mod tests {
         assert_eq!(lacking(libc::AF_INET6).unwrap(), [libc::AF_INET]);
         assert!(lacking(libc::AF_INET).is_err());
     }
+
+    #[test]
+    fn fuzz_sockets() {
+        let seed = [&[libc::AF_INET as u8, 1][..], &[7; 70], &crate::netlink::encode(TCP_INFO, &[9; 232])].concat();
+        assert!(parse(Protocol::Tcp, &seed).is_some());
+        heddle_fuzz::bytes(&[seed], 5000, |bytes| _ = parse(Protocol::Tcp, bytes));
+    }
 }

@@ -113,4 +113,17 @@ mod tests {
         let line = joiner.push(&Entry::from_docker(Stream::Stdout, b"1970-01-01T00:00:01Z end\n")).unwrap();
         assert_eq!(line.text, "x".repeat(MAX_LINE_BYTES) + "…");
     }
+
+    #[test]
+    fn fuzz_log_lines() {
+        let seeds = ["1970-01-01T00:00:01.5Z stdout P café\n1970-01-01T01:00:02+01:00 stderr F two words\r\n"];
+        heddle_fuzz::bytes(&seeds, 5000, |file| {
+            let mut joiner = Joiner::default();
+            for line in file.split_inclusive(|byte| *byte == b'\n') {
+                joiner.push(&Entry::from_cri(line));
+                joiner.push(&Entry::from_docker(Stream::Stdout, line));
+            }
+            assert!(joiner.finish().count() <= 2);
+        });
+    }
 }
