@@ -118,6 +118,8 @@ export async function checkInBrowser({ oidc, publicUrl }, view, id) {
   const { page, errors } = await openBrowser();
   await page.goto(publicUrl);
   await oidc.logIn(page, 'operator');
+  // The provider's pages have no icon, which Chromium logs as an error.
+  errors.length = 0;
   const scripts = [];
   page.on('request', (request) => scripts.push(request.url()));
   await page.goto(`${publicUrl}/?view=${view}&mode=table&node=${id}`);

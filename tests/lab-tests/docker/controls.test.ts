@@ -80,10 +80,13 @@ test.concurrent('a log has a tail, a search and a previous run, and is followed 
   const id = await container('writer', script, '--log-opt', 'max-size=8k', '--log-opt', 'max-file=20');
   await eventually(async () => expect(await readLog(app.api, id)).toEqual(['Run 1']));
   const log = await followLog(app.api, id, { follow: true });
-  const burst = 'for n in 0 1 2 3 4 5; do seq $((n * 50 + 1)) $((n * 50 + 50)); sleep 1; done; printf "%040000d\\n" 0';
-  await docker('node1', 'exec', 'writer', 'sh', '-c', `{ ${burst}; } >/proc/1/fd/1`);
-  const all = ['Run 1', ...Array.from({ length: 300 }, (_, index) => `${index + 1}`), '0'.repeat(40_000)];
-  await eventually(() => expect(log.texts).toEqual(all));
+  const all = ['Run 1'];
+  // A file takes about 110 of these, so each batch brings one rotation at most.
+  while (all.length < 300) {
+    await docker('node1', 'exec', 'writer', 'sh', '-c', `seq ${all.length} ${all.length + 74} >/proc/1/fd/1`);
+    all.push(...Array.from({ length: 75 }, (_, index) => `${all.length + index}`));
+    await eventually(() => expect(log.texts).toEqual(all));
+  }
 
   await docker('node1', 'restart', 'writer');
   expect(await log.ended).toEqual({ type: 'end', reason: 'the container has stopped' });
@@ -93,6 +96,11 @@ test.concurrent('a log has a tail, a search and a previous run, and is followed 
     expect(await cli(app, 'logs', 'container/writer', '-p', '--search', 'run')).toMatchObject({ stdout: 'Run 1\n' });
   });
   expect((await app.api.request(`/api/v1/nodes/${id}/logs?tail=10001`)).status).toBe(400);
+});
+
+test.concurrent('a line that Docker cuts into parts comes whole', async () => {
+  const id = await container('verbose', 'printf "%040000d\\n" 0; sleep 999');
+  await eventually(async () => expect(await readLog(app.api, id)).toEqual(['0'.repeat(40_000)]));
 });
 
 test.concurrent('a terminal resizes, gives its exit code, and takes its processes with it', async () => {

@@ -1,5 +1,8 @@
 //! A container's log from Docker, which itself reads across rotation.
 
+use std::collections::{HashSet, VecDeque};
+use std::hash::BuildHasher;
+
 use bollard::Docker;
 use bollard::container::LogOutput;
 use bollard::query_parameters::LogsOptions;
@@ -59,13 +62,15 @@ impl Cursor {
         // It takes whole seconds, so the first messages are repeats.
         let since = (read_to[0].min(read_to[1]) / 1_000_000_000).try_into().unwrap_or(0);
         let mut messages = self.messages("all".into(), Some(since));
+        let mut recent = Recent::default();
         while let Some(message) = messages.try_next().await? {
             let entry = entry(&message);
             let read_to = &mut read_to[usize::from(entry.stream == Stream::Stderr)];
             if entry.at_ns > *read_to {
                 // Past the repeats, a clock that is set back must hide nothing.
                 *read_to = i64::MIN;
-                if let Some(line) = self.joiner.push(&entry).and_then(|line| self.wanted.pick(line)) {
+                let line = self.joiner.push(&entry).and_then(|line| self.wanted.pick(line));
+                if let Some(line) = line.filter(|line| recent.is_new(line)) {
                     to.send(line).await.map_err(|_| caller_left())?;
                 }
             }
@@ -85,6 +90,32 @@ impl Cursor {
         let (follow, since) = (follow_since.is_some(), follow_since.unwrap_or(0));
         let options = LogsOptions { follow, since, tail, stdout: true, stderr: true, timestamps: true, until: 0 };
         self.docker.logs(&self.id, Some(options)).map_err(docker_failure).boxed()
+    }
+}
+
+/// Following across a rotation, Docker 20.10 may send the first lines of the new file twice. A repeat has the
+/// same time, to the nanosecond.
+#[derive(Default)]
+struct Recent {
+    hashes: HashSet<u64>,
+    oldest_first: VecDeque<u64>,
+}
+
+impl Recent {
+    const LINES: usize = 8192;
+
+    fn is_new(&mut self, line: &LogLine) -> bool {
+        let hash = self.hashes.hasher().hash_one((line.at_ns, line.stream, &line.text));
+        if !self.hashes.insert(hash) {
+            return line.at_ns == 0;
+        }
+        self.oldest_first.push_back(hash);
+        if self.oldest_first.len() > Self::LINES
+            && let Some(oldest) = self.oldest_first.pop_front()
+        {
+            self.hashes.remove(&oldest);
+        }
+        true
     }
 }
 
