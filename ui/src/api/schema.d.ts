@@ -55,6 +55,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/diff": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The nodes and edges that were added, removed or changed between two moments. */
+        get: operations["get_diff"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/facets": {
         parameters: {
             query?: never;
@@ -89,6 +106,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/history": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * What history holds: its range, when things changed, findings and gaps.
+         * @description A caller limited to namespaces gets no markers, as they count the whole map.
+         */
+        get: operations["get_timeline"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/ingest": {
         parameters: {
             query?: never;
@@ -98,6 +135,23 @@ export interface paths {
         };
         /** Where probes report, over a WebSocket. Takes the probe token, and no other. */
         get: operations["ingest"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/ingest/calls/{ticket}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Where a probe answers a call for a control, over a WebSocket. Takes the probe token, and no other. */
+        get: operations["answer_call"];
         put?: never;
         post?: never;
         delete?: never;
@@ -134,6 +188,128 @@ export interface paths {
         get: operations["get_node"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/nodes/{id}/actions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Starts, stops, restarts, pauses, unpauses, deletes or scales a node. Its details say which of these it takes. */
+        post: operations["act"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/nodes/{id}/history": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** When one node came, changed and went. */
+        get: operations["get_node_history"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/nodes/{id}/logs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The log of a container or a pod, as server-sent events. */
+        get: operations["get_logs"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/nodes/{id}/terminal": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * A terminal in a container, over a WebSocket. Without an upgrade, the reply is the problem that an attempt would
+         *     meet, or 426 if there is none.
+         */
+        get: operations["open_terminal"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/nodes/{id}/yaml": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** A Kubernetes object as the API server has it, with secrets hidden. */
+        get: operations["get_yaml"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/policy": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Least-privilege NetworkPolicies for a namespace, from the traffic that was observed. */
+        get: operations["get_policies"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/policy/check": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** The observed flows that these NetworkPolicies would block. It changes nothing. */
+        post: operations["check_policies"];
         delete?: never;
         options?: never;
         head?: never;
@@ -289,7 +465,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** The app's own figures, for Prometheus. */
+        /** Workload edges, findings and the app's own figures, for Prometheus. */
         get: operations["get_metrics"];
         put?: never;
         post?: never;
@@ -320,6 +496,19 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        /** @description A change to a node: any control but `logs`, `terminal` and `yaml`. */
+        Action: {
+            control: components["schemas"]["ControlName"];
+            /**
+             * Format: int32
+             * @description For `scale`, and only for it.
+             */
+            replicas?: number;
+        };
+        ActionResult: {
+            /** @description What has happened to the node, in a few words. */
+            result: string;
+        };
         AuditEntry: {
             action: string;
             address: string;
@@ -345,6 +534,20 @@ export interface components {
             name: string;
             namespace: string;
         };
+        BlockedFlow: {
+            /** @description `ingress`, `egress` or both. */
+            blocked_at: string[];
+            /** @description A workload as `namespace/name`, or a name and the address that a policy would meet. */
+            client: string;
+            /** Format: int64 */
+            connections: number;
+            /** @description The policies that isolate a pod of it and do not allow it. */
+            policies: string[];
+            /** Format: int32 */
+            port: number;
+            protocol: string;
+            server: string;
+        };
         Change: {
             /** @description Edges that are new or changed. */
             edges: components["schemas"]["Edge"][];
@@ -356,6 +559,20 @@ export interface components {
             removed_edges: string[];
             removed_nodes: components["schemas"]["Id"][];
             summary: components["schemas"]["Summary"];
+        };
+        ChangeCount: {
+            at: components["schemas"]["Time"];
+            /**
+             * Format: int64
+             * @description How many nodes other than processes came, went or changed their state.
+             */
+            changes: number;
+        };
+        /** @description One node or one edge, as it is at `to`. A workload also stands for its replaced pods in the finer views. */
+        Changed: {
+            changes: components["schemas"]["FieldChange"][];
+            edge?: components["schemas"]["Edge"];
+            node?: components["schemas"]["Node"];
         };
         Completion: {
             /** @description What a field means; empty for a value. */
@@ -372,6 +589,28 @@ export interface components {
          * @enum {string}
          */
         Condition: "ok" | "stopped" | "pending" | "failing";
+        /** @enum {string} */
+        ControlName: "logs" | "terminal" | "yaml" | "start" | "unpause" | "pause" | "scale" | "restart" | "stop" | "delete";
+        /** @description What this caller may do to a node now. */
+        Controls: {
+            offered: components["schemas"]["Offer"][];
+            /** @description Those that suit a node of its kind, but would not work. */
+            withheld: components["schemas"]["Withheld"][];
+        };
+        Diff: {
+            /** @description Nodes and edges as they are at `to`. */
+            added: components["schemas"]["Subgraph"];
+            changed: components["schemas"]["Changed"][];
+            /** @description The moments that were compared. */
+            from: components["schemas"]["Time"];
+            /** @description Probes that were silent at either moment. What they would have reported may show as added or removed. */
+            gaps: components["schemas"]["Gap"][];
+            /** @description The other nodes at which the edges above end. */
+            peers: components["schemas"]["Node"][];
+            /** @description Nodes and edges as they were at `from`. */
+            removed: components["schemas"]["Subgraph"];
+            to: components["schemas"]["Time"];
+        };
         /** @description From client to server. */
         Edge: {
             /**
@@ -446,6 +685,12 @@ export interface components {
             label: string;
             value: string;
         };
+        FieldChange: {
+            /** @description `name`, `image`, `state`, `replicas`, `restarts`, `probe`, or `replaced` with how many went and came. */
+            field: string;
+            from: string;
+            to: string;
+        };
         Finding: {
             cluster: string;
             evidence: string[];
@@ -468,6 +713,27 @@ export interface components {
             /** @description How many more the configuration mutes. */
             muted: number;
         };
+        /** @description The time for which a finding held. */
+        FindingMarker: {
+            from: components["schemas"]["Time"];
+            id: string;
+            kind: string;
+            message: string;
+            severity: components["schemas"]["Severity"];
+            until: components["schemas"]["Time"];
+        };
+        /** @description A time for which the map, or part of it, is not known. It is never an empty map. */
+        Gap: {
+            cause: components["schemas"]["GapCause"];
+            /** @description For a probe: its cluster, and its host unless it is the cluster watcher. */
+            cluster?: string;
+            from: components["schemas"]["Time"];
+            host?: components["schemas"]["Id"];
+            name?: string;
+            until: components["schemas"]["Time"];
+        };
+        /** @enum {string} */
+        GapCause: "unrecorded" | "probe" | "damaged" | "retention";
         Group: {
             id: components["schemas"]["Id"];
             members: number;
@@ -482,6 +748,28 @@ export interface components {
             program: string;
             protocol: string;
         };
+        /** @description One event of a stream of logs. The last is `end` or `error`. */
+        LogEvent: {
+            lines: components["schemas"]["LogLine"][];
+            /** @enum {string} */
+            type: "lines";
+        } | {
+            reason: string;
+            /** @enum {string} */
+            type: "end";
+        } | {
+            detail: string;
+            /** @enum {string} */
+            type: "error";
+        };
+        LogLine: {
+            at?: components["schemas"]["Time"];
+            container: string;
+            stream: components["schemas"]["LogStream"];
+            text: string;
+        };
+        /** @enum {string} */
+        LogStream: "stdout" | "stderr" | "note";
         Login: {
             token: string;
         };
@@ -493,6 +781,10 @@ export interface components {
             count: number;
             name: string;
             reason: string;
+        };
+        Manifest: {
+            /** @description With environment values and other secrets replaced by `***`. */
+            yaml: string;
         };
         /** @description CPU is in percent of one core and memory in bytes. A host's limits are its capacity. Absent is unknown or none. */
         Metrics: {
@@ -561,6 +853,7 @@ export interface components {
             /** @description The next level down. */
             children: components["schemas"]["Node"][];
             children_omitted: number;
+            controls: components["schemas"]["Controls"];
             /** @description Inbound and outbound, as in the view of its kind. */
             edges: components["schemas"]["Edge"][];
             edges_omitted: number;
@@ -582,6 +875,18 @@ export interface components {
             /** @description The nodes at the far ends of `edges`. */
             peers: components["schemas"]["Node"][];
         };
+        NodeEvent: {
+            at: components["schemas"]["Time"];
+            changes: components["schemas"]["FieldChange"][];
+            event: components["schemas"]["NodeEventKind"];
+        };
+        /** @enum {string} */
+        NodeEventKind: "present" | "added" | "changed" | "removed";
+        NodeHistory: {
+            /** @description Newest first. */
+            events: components["schemas"]["NodeEvent"][];
+            omitted: number;
+        };
         /** @enum {string} */
         NodeKind: "process" | "container" | "image" | "pod" | "workload" | "service" | "namespace" | "host" | "outside" | "group";
         NodeMetrics: {
@@ -601,6 +906,20 @@ export interface components {
             /** @description The first is the one whose counts are used. */
             witnesses: components["schemas"]["Witness"][];
         };
+        Offer: {
+            /** @description For logs and terminals, the names to choose from. A terminal opens in the first by default. */
+            containers: string[];
+            control: components["schemas"]["ControlName"];
+            /** @description For logs, the containers that have a previous run. */
+            previous: string[];
+            /**
+             * Format: int32
+             * @description For scaling, the replicas wanted now.
+             */
+            replicas?: number;
+            /** @description What a destructive control will do. Show it, and ask before going on. */
+            warning?: string;
+        };
         PodIdentity: {
             /** @description Static pods only. */
             config_hash?: string;
@@ -610,6 +929,20 @@ export interface components {
             node: string;
             /** @description The UID that the kubelet and the runtime use. */
             uid: string;
+        };
+        Policies: {
+            cluster: string;
+            count: number;
+            /** @description Where traffic may have gone unseen, and where a rule is wider or frailer than it looks. */
+            warnings: string[];
+            /** @description For `kubectl apply`. */
+            yaml: string;
+        };
+        PolicyCheck: {
+            blocked: components["schemas"]["BlockedFlow"][];
+            /** @description How many flows into or out of the policies' namespaces were judged. */
+            observed: number;
+            warnings: string[];
         };
         /** @enum {string} */
         ProbeState: "live" | "stale" | "standby";
@@ -699,6 +1032,10 @@ export interface components {
             simulated: boolean;
             version: string;
         };
+        Subgraph: {
+            edges: components["schemas"]["Edge"][];
+            nodes: components["schemas"]["Node"][];
+        };
         /** @description What a view holds and what it hides. */
         Summary: {
             at: components["schemas"]["Time"];
@@ -706,18 +1043,79 @@ export interface components {
             filtered: number;
             /** @description How many are inside folded groups. */
             folded: number;
+            /** @description For a past moment or a window, what history does not hold of it. */
+            gaps?: components["schemas"]["Gap"][];
             /** @description The grouping in force, as `group` spells it; this is how `group=auto` says what it chose. */
             grouped_by?: string;
             /** @description The groups that are unfolded. A folded group is a node of kind `group`, with the same ID. */
             groups: components["schemas"]["Group"][];
+            /** @description For a window, when it begins. Its counts then cover the whole of it, and a node that left has the state `gone`. */
+            since?: components["schemas"]["Time"];
             /** @description Nodes of the view's own kind, before any filter. */
             total: number;
+        };
+        /** @description A text message from a terminal. The last is `exit` or `error`. Binary messages are its output. */
+        TerminalEvent: {
+            /** @enum {string} */
+            type: "opened";
+        } | {
+            /** Format: int32 */
+            code: number;
+            /** @enum {string} */
+            type: "exit";
+        } | {
+            detail: string;
+            /** @enum {string} */
+            type: "error";
+        };
+        /** @description A text message to a terminal. The first must be `open`. Binary messages are its input. */
+        TerminalRequest: {
+            /** Format: int32 */
+            columns: number;
+            /** @description By default `bash`, or else `sh`. */
+            command?: string[] | null;
+            container?: string | null;
+            /** Format: int32 */
+            rows: number;
+            /** @enum {string} */
+            type: "open";
+        } | {
+            /** Format: int32 */
+            columns: number;
+            /** Format: int32 */
+            rows: number;
+            /** @enum {string} */
+            type: "resize";
         };
         /**
          * Format: date-time
          * @description An RFC 3339 time.
          */
         Time: string;
+        Timeline: {
+            /**
+             * Format: int64
+             * @description On disk.
+             */
+            bytes: number;
+            /** @description Oldest first; quiet steps are left out. */
+            changes: components["schemas"]["ChangeCount"][];
+            /** @description False if the app keeps no history; the rest is then empty. */
+            enabled: boolean;
+            findings: components["schemas"]["FindingMarker"][];
+            /** @description The oldest and newest moments held. */
+            first?: components["schemas"]["Time"];
+            /** @description The stretch that this reply covers. */
+            from: components["schemas"]["Time"];
+            gaps: components["schemas"]["Gap"][];
+            last?: components["schemas"]["Time"];
+            /**
+             * Format: int64
+             * @description The length of each step in `changes`.
+             */
+            step_seconds: number;
+            until: components["schemas"]["Time"];
+        };
         TrafficPoint: {
             at: components["schemas"]["Time"];
             /** Format: int64 */
@@ -769,6 +1167,10 @@ export interface components {
             /** @enum {string} */
             type: "change";
         });
+        Withheld: {
+            control: components["schemas"]["ControlName"];
+            reason: string;
+        };
         Witness: {
             host: components["schemas"]["Id"];
             host_name: string;
@@ -875,9 +1277,57 @@ export interface operations {
             };
         };
     };
+    get_diff: {
+        parameters: {
+            query?: {
+                /** @description By default `workloads`. */
+                view?: "processes" | "containers" | "images" | "pods" | "workloads" | "services" | "namespaces" | "hosts";
+                /** @description The earlier moment: RFC 3339, Unix seconds, or an age such as `1h`. Required. */
+                from?: string;
+                /** @description The later moment; by default, now. */
+                to?: string;
+                /** @description As for a view. A node counts if it passes at either moment. */
+                q?: string;
+                namespace?: string;
+                within?: string;
+                hide?: string;
+                /** @description Lists each pod, container or process that a rollout replaced, instead of one changed workload. */
+                expand?: boolean;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The difference */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Diff"];
+                };
+            };
+            /** @description What is wrong, and what to do */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     get_facets: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description A past moment: RFC 3339, Unix seconds, or an age such as `10m`. */
+                at?: string;
+                /** @description Reads all that was on the map from this time until `at`, or until now. */
+                since?: string;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -906,7 +1356,12 @@ export interface operations {
     };
     list_findings: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description A past moment: RFC 3339, Unix seconds, or an age such as `10m`. */
+                at?: string;
+                /** @description Reads all that was on the map from this time until `at`, or until now. */
+                since?: string;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -933,6 +1388,40 @@ export interface operations {
             };
         };
     };
+    get_timeline: {
+        parameters: {
+            query?: {
+                /** @description RFC 3339, Unix seconds, or an age. By default the oldest moment held, or for one node, a day before `to`. */
+                from?: string;
+                /** @description By default, now. */
+                to?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The timeline */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Timeline"];
+                };
+            };
+            /** @description What is wrong, and what to do */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     ingest: {
         parameters: {
             query?: never;
@@ -943,6 +1432,35 @@ export interface operations {
         requestBody?: never;
         responses: {
             /** @description Each binary message is one compressed frame */
+            101: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description What is wrong, and what to do */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    answer_call: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                ticket: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One request, and its answers */
             101: {
                 headers: {
                     [name: string]: unknown;
@@ -989,7 +1507,12 @@ export interface operations {
     };
     get_node: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description A past moment: RFC 3339, Unix seconds, or an age such as `10m`. */
+                at?: string;
+                /** @description Reads all that was on the map from this time until `at`, or until now. */
+                since?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -1005,6 +1528,258 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["NodeDetails"];
+                };
+            };
+            /** @description What is wrong, and what to do */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    act: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Action"];
+            };
+        };
+        responses: {
+            /** @description It was done */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ActionResult"];
+                };
+            };
+            /** @description What is wrong, and what to do */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_node_history: {
+        parameters: {
+            query?: {
+                /** @description RFC 3339, Unix seconds, or an age. By default the oldest moment held, or for one node, a day before `to`. */
+                from?: string;
+                /** @description By default, now. */
+                to?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The node's history */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["NodeHistory"];
+                };
+            };
+            /** @description What is wrong, and what to do */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_logs: {
+        parameters: {
+            query?: {
+                /** @description One of a pod's containers; by default all, merged by time. */
+                container?: string;
+                /** @description The last run that has ended, in place of the present one. */
+                previous?: boolean;
+                /** @description How many old lines to begin with: 200 by default, and at most 10,000. */
+                tail?: number;
+                /** @description Go on with new lines until the containers stop. */
+                follow?: boolean;
+                /** @description Keep the lines that hold this text, in any case. It searches the whole log, and `tail` counts matches. */
+                search?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The events */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": components["schemas"]["LogEvent"];
+                };
+            };
+            /** @description What is wrong, and what to do */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    open_terminal: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Binary messages are input and output. Text ones are a TerminalRequest or a TerminalEvent */
+            101: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TerminalEvent"];
+                };
+            };
+            /** @description What is wrong, and what to do */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_yaml: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The object */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Manifest"];
+                };
+            };
+            /** @description What is wrong, and what to do */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_policies: {
+        parameters: {
+            query?: {
+                /** @description The namespace to make policies for; in a check, that of the policies that name none. */
+                namespace?: string;
+                /** @description Needed only if several clusters have the namespace. */
+                cluster?: string;
+                /** @description How far back to look; by default `24h`. An app without history looks at the last minute. */
+                since?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The policies */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Policies"];
+                };
+            };
+            /** @description What is wrong, and what to do */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    check_policies: {
+        parameters: {
+            query?: {
+                /** @description The namespace to make policies for; in a check, that of the policies that name none. */
+                namespace?: string;
+                /** @description Needed only if several clusters have the namespace. */
+                cluster?: string;
+                /** @description How far back to look; by default `24h`. An app without history looks at the last minute. */
+                since?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** @description YAML or JSON, at most 2 MiB */
+        requestBody: {
+            content: {
+                "application/yaml": string;
+            };
+        };
+        responses: {
+            /** @description The verdict */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PolicyCheck"];
                 };
             };
             /** @description What is wrong, and what to do */
@@ -1140,7 +1915,12 @@ export interface operations {
     };
     list_views: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description A past moment: RFC 3339, Unix seconds, or an age such as `10m`. */
+                at?: string;
+                /** @description Reads all that was on the map from this time until `at`, or until now. */
+                since?: string;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -1197,6 +1977,10 @@ export interface operations {
                 fold?: string;
                 /** @description The most nodes to return: 10,000 by default, and at most 200,000. */
                 limit?: number;
+                /** @description A past moment: RFC 3339, Unix seconds, or an age such as `10m`. Not for a watch. */
+                at?: string;
+                /** @description Shows all that was on the map from this time until `at`, or until now. Not for a watch. */
+                since?: string;
             };
             header?: never;
             path: {
@@ -1292,6 +2076,10 @@ export interface operations {
                 fold?: string;
                 /** @description The most nodes to return: 10,000 by default, and at most 200,000. */
                 limit?: number;
+                /** @description A past moment: RFC 3339, Unix seconds, or an age such as `10m`. Not for a watch. */
+                at?: string;
+                /** @description Shows all that was on the map from this time until `at`, or until now. Not for a watch. */
+                since?: string;
             };
             header?: never;
             path: {
@@ -1352,6 +2140,10 @@ export interface operations {
                 fold?: string;
                 /** @description The most nodes to return: 10,000 by default, and at most 200,000. */
                 limit?: number;
+                /** @description A past moment: RFC 3339, Unix seconds, or an age such as `10m`. Not for a watch. */
+                at?: string;
+                /** @description Shows all that was on the map from this time until `at`, or until now. Not for a watch. */
+                since?: string;
             };
             header?: never;
             path: {
