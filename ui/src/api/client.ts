@@ -74,4 +74,6 @@ export function sleep(ms: number, signal: AbortSignal): Promise<void> {
   });
 }
 
+export const withQuery = (path: string, query: string) => path + (query && (path.includes('?') ? '&' : '?') + query);
+
 export const nodePath = (id: string) => `nodes/${encodeURIComponent(id)}`;

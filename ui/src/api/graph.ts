@@ -1,3 +1,4 @@
+import type { Change } from '../history/diff';
 import type { Edge, Node, Summary, WatchEvent } from './types';
 
 /** A view as it stands after the events so far. Never changed in place. */
@@ -8,6 +9,8 @@ export interface Graph {
   summary: Summary;
   /** Replaced only when nodes or edges come, go or change group, so that metrics cause no layout. */
   structure: { nodes: ReadonlyMap<string, Node>; edges: ReadonlyMap<string, Edge> };
+  /** In a comparison, what became of each node and edge that differs. */
+  changes?: ReadonlyMap<string, Change>;
 }
 
 export function applyEvent(graph: Graph | undefined, event: WatchEvent): Graph {

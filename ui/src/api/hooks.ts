@@ -1,7 +1,8 @@
 import { useEffect, useState, useSyncExternalStore } from 'react';
 
 import { useRoute } from '../state/location';
-import { getJson, isPassing, sleep, toProblem } from './client';
+import { whenQuery } from '../state/route';
+import { getJson, isPassing, sleep, toProblem, withQuery } from './client';
 import { applyEvent, type Graph } from './graph';
 import type { Problem, WatchEvent } from './types';
 import { fetchView, watchView, type Transport } from './watch';
@@ -50,6 +51,22 @@ export function useResource<T>(path: string | undefined, everyMs: number): Resou
   return state.path === path ? state : {};
 }
 
+/** As `useResource`, but when only `when` changes, the last reply stays until the next is in, and is not `settled`. */
+export function useMovingResource<T>(path: string | undefined, when: string, everyMs: number) {
+  const { data, problem } = useResource<T>(path && withQuery(path, when), everyMs);
+  const [last, setLast] = useState<{ path?: string; data?: T }>({});
+  const settled = Boolean(data ?? problem);
+  if (settled && (last.path !== path || last.data !== data)) setLast({ path, data });
+  return { data: settled || last.path !== path ? data : last.data, problem, settled };
+}
+
+/** Reads `path` at the moment or over the window on screen, or else `at` another moment. */
+export function useTimedResource<T>(path: string, everyMs: number, at?: string) {
+  const route = useRoute();
+  const when = whenQuery(at ? { ...route, at, since: '' } : route);
+  return useMovingResource<T>(path, when, when ? 60_000 : everyMs);
+}
+
 export interface LiveView {
   /** The last good graph of this view; it may answer an earlier query. */
   graph?: Graph;
@@ -66,16 +83,18 @@ export interface LiveView {
 interface Received {
   view: string;
   key: string;
+  when: string;
   graph: Graph;
   transport: Transport;
 }
 
 export function useLiveView(view: string | undefined, query: string): LiveView {
   const key = `${view ?? ''}?${query}`;
+  const when = whenQuery(useRoute());
   const [received, setReceived] = useState<Received>();
-  const [failure, setFailure] = useState<{ key: string; problem: Problem }>();
+  const [failure, setFailure] = useState<{ key: string; when: string; problem: Problem }>();
   const resting = useResting();
-  const current = received?.key === key;
+  const current = received?.key === key && received.when === when;
   const frozen = resting && current;
 
   useEffect(() => {
@@ -85,25 +104,33 @@ export function useLiveView(view: string | undefined, query: string): LiveView {
     const onEvent = (event: WatchEvent, transport: Transport) => {
       if (controller.signal.aborted) return;
       graph = applyEvent(graph, event);
-      setReceived({ view, key, graph, transport });
+      setReceived({ view, key, when, graph, transport });
       setFailure(undefined);
     };
     const onProblem = (problem: Problem) => {
-      if (!controller.signal.aborted) setFailure({ key, problem });
+      if (!controller.signal.aborted) setFailure({ key, when, problem });
     };
-    if (resting) {
-      fetchView(view, query, controller.signal).then(
-        (event) => onEvent(event, 'polling'),
-        (error: unknown) => onProblem(toProblem(error)),
-      );
+    const fetchOnce = async () => {
+      try {
+        onEvent(await fetchView(view, [query, when].filter(Boolean).join('&'), controller.signal), 'polling');
+      } catch (error) {
+        const problem = toProblem(error);
+        onProblem(problem);
+        await sleep(3000, controller.signal);
+        if (isPassing(problem) && !controller.signal.aborted) void fetchOnce();
+      }
+    };
+    if (resting || when) {
+      void fetchOnce();
     } else {
       void watchView(view, query, { onEvent, onProblem }, controller.signal);
     }
     return () => controller.abort();
-  }, [view, query, key, resting, frozen]);
+  }, [view, query, key, when, resting, frozen]);
 
-  const problem = failure?.key === key ? failure.problem : undefined;
-  const shown = received?.view === view ? received : undefined;
+  const problem = failure?.key === key && failure.when === when ? failure.problem : undefined;
+  // Another moment's graph must not stand in for one that cannot be read.
+  const shown = received?.view === view && (!problem || received?.when === when) ? received : undefined;
   return {
     graph: shown?.graph,
     key: shown?.key ?? key,

@@ -1,6 +1,6 @@
 import { ArrowDown } from 'lucide-react';
 
-import { useResource } from '../api/hooks';
+import { useTimedResource } from '../api/hooks';
 import type { EdgeDetails, ViewName } from '../api/types';
 import { bytes, count, portOf } from '../format';
 import { Paged } from '../parts/Paged';
@@ -21,9 +21,10 @@ const STATES = {
   failing: ['failing', 'all attempts fail'],
 };
 
-export function EdgePanel({ id, view }: { id: string; view: ViewName }) {
-  const path = `views/${view}/edges/${encodeURIComponent(id)}?${viewQuery(useRoute())}`;
-  const { data, problem } = useResource<EdgeDetails>(path, 2500);
+export function EdgePanel({ id, view, at }: { id: string; view: ViewName; at?: string }) {
+  const route = useRoute();
+  const path = `views/${view}/edges/${encodeURIComponent(id)}?${viewQuery(route)}`;
+  const { data, problem } = useTimedResource<EdgeDetails>(path, 2500, at);
   if (!data) {
     return (
       <>
@@ -62,11 +63,11 @@ export function EdgePanel({ id, view }: { id: string; view: ViewName }) {
           <Chart title="Sent / 5 s" points={series('bytes_sent')} format={bytes} />
           <Chart title="Received / 5 s" points={series('bytes_received')} format={bytes} />
         </div>
-        <Section title="In the last minute">
+        <Section title={route.since ? 'In this window' : route.at ? 'As last recorded by then' : 'In the last minute'}>
           <Pairs
             pairs={[
               ['Through Service', edge.via],
-              ['Connections', `${count(metrics.opened)} opened, ${count(metrics.open)} open now`],
+              ['Connections', `${count(metrics.opened)} opened, ${count(metrics.open)} open${route.at ? '' : ' now'}`],
               ['Refused', metrics.refused > 0 && count(metrics.refused)],
               ['Timed out', metrics.timed_out > 0 && count(metrics.timed_out)],
               ['Bytes', `${bytes(metrics.bytes_sent)} sent, ${bytes(metrics.bytes_received)} received`],

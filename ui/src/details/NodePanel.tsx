@@ -4,22 +4,25 @@ import {
   CornerDownRight,
   Crosshair,
   Route as PathIcon,
+  ShieldCheck,
   UnfoldVertical,
 } from 'lucide-react';
 
 import { appNow, nodePath } from '../api/client';
 import type { Graph } from '../api/graph';
-import { useResource } from '../api/hooks';
+import { useTimedResource } from '../api/hooks';
 import type { Edge, Node, NodeDetails, ViewName } from '../api/types';
 import { ControlBar } from '../controls/ControlBar';
 import { METRICS, ago, bytes, capitalised, caveats, count, joined, percent } from '../format';
+import { NodeHistory } from '../history/NodeHistory';
+import { isPast } from '../history/time';
 import { FindingCard } from '../parts/FindingCard';
 import { Link } from '../parts/Link';
 import { Paged } from '../parts/Paged';
 import { NodeSign, StateTag } from '../parts/signs';
 import { Text } from '../parts/Text';
 import { VIEW_OF, aroundNode, focusOn, inside, selectEdge, startPath, toggleGroup } from '../state/actions';
-import { navigate } from '../state/location';
+import { navigate, useRoute } from '../state/location';
 import { Chart } from './Chart';
 import { Absent, NodeButton, Omitted, Outdated, Pairs, PanelHeader, Section, Traffic, type Pair } from './sections';
 
@@ -72,8 +75,9 @@ export function GroupPanel({ node, graph, view }: { node: Node; graph: Graph; vi
   );
 }
 
-export function NodePanel({ id, graph }: { id: string; graph: Graph }) {
-  const { data, problem } = useResource<NodeDetails>(nodePath(id), 2500);
+export function NodePanel({ id, graph, at }: { id: string; graph: Graph; at?: string }) {
+  const past = isPast(useRoute());
+  const { data, problem, settled } = useTimedResource<NodeDetails>(nodePath(id), 2500, at);
   return (
     <>
       <Heading node={data?.node ?? graph.nodes.get(id)} />
@@ -81,7 +85,7 @@ export function NodePanel({ id, graph }: { id: string; graph: Graph }) {
         <div className="panel-body" tabIndex={0}>
           <Outdated problem={problem} />
           <Actions details={data} onMap={graph.nodes.has(id)} />
-          <ControlBar details={data} />
+          {!past && settled && <ControlBar details={data} />}
           <Body details={data} graph={graph} />
         </div>
       ) : (
@@ -109,6 +113,11 @@ function Actions({ details: { node, children }, onMap }: { details: NodeDetails;
       ) : (
         <Link className="button" to={aroundNode(node)}>
           <Crosshair /> Show among its neighbours
+        </Link>
+      )}
+      {node.kind === 'namespace' && (
+        <Link className="button" to={{ page: 'policies', namespace: [node.name], cluster: node.cluster }}>
+          <ShieldCheck /> NetworkPolicies
         </Link>
       )}
       {children[0] && (
@@ -185,6 +194,7 @@ function Body({ details, graph }: { details: NodeDetails; graph: Graph }) {
           <Pairs pairs={facts.map(({ label, value }) => [label, value])} />
         </Section>
       )}
+      <NodeHistory id={node.id} />
       <Section title="Listening" total={listening.length}>
         <Pairs pairs={listening.map((on) => [`${on.port}/${on.protocol}`, joined([on.address, on.program])])} />
       </Section>

@@ -4,13 +4,14 @@ import type { ReactNode } from 'react';
 import { failures, traffic } from '../api/graph';
 import type { Edge, Node, Problem } from '../api/types';
 import { bytes, count, joined, portOf } from '../format';
+import { isPast } from '../history/time';
 import { IconButton } from '../parts/controls';
 import { Failure, Loading } from '../parts/Notice';
 import { Paged } from '../parts/Paged';
 import { NodeName } from '../parts/signs';
 import { Text } from '../parts/Text';
 import { NO_SELECTION, selectNode } from '../state/actions';
-import { navigate } from '../state/location';
+import { navigate, useRoute } from '../state/location';
 
 export function PanelHeader({ children }: { children?: ReactNode }) {
   return (
@@ -22,7 +23,9 @@ export function PanelHeader({ children }: { children?: ReactNode }) {
 }
 
 export function Absent({ problem }: { problem?: Problem }) {
+  const past = isPast(useRoute());
   if (!problem) return <Loading what="details" />;
+  if (past) return <Failure problem={problem.status === 404 ? { ...problem, title: 'Not there then' } : problem} />;
   const gone = {
     ...problem,
     title: 'No longer there',

@@ -29,9 +29,14 @@ async function render(format: Format, graph: Graph, view: ViewName, stage: Stage
 
 /** Saves the view as it is on screen, paused or not. */
 export async function download(format: Format, graph: Graph, view: ViewName, stage: Stage | null): Promise<void> {
+  const name = `heddle-${view}-${graph.summary.at.slice(0, 19).replace(/[-:]/g, '')}.${format}`;
+  save(await render(format, graph, view, stage), name);
+}
+
+export function save(content: Blob, name: string): void {
   const link = document.createElement('a');
-  link.href = URL.createObjectURL(await render(format, graph, view, stage));
-  link.download = `heddle-${view}-${graph.summary.at.slice(0, 19).replace(/[-:]/g, '')}.${format}`;
+  link.href = URL.createObjectURL(content);
+  link.download = name;
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }

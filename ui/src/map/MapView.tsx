@@ -126,7 +126,7 @@ export function MapView({ graph, graphKey, view, stageRef }: Props) {
       >
         <canvas ref={canvas} aria-hidden />
         <div ref={overlay} className="overlay">
-          {layout && <Cards layout={layout} nodes={graph.structure.nodes} selected={route.node} />}
+          {layout && <Cards layout={layout} nodes={graph.structure.nodes} changes={graph.changes} selected={route.node} />}
         </div>
       </div>
       {error ? (
@@ -168,8 +168,8 @@ export function MapView({ graph, graphKey, view, stageRef }: Props) {
 const CARDS_IN_DOM = 600;
 
 /** Invisible elements over the painted cards, for screen readers and voice control. */
-const Cards = memo(function Cards(props: { layout: Layout; nodes: Graph['nodes']; selected: string }) {
-  const { layout, nodes, selected } = props;
+const Cards = memo(function Cards(props: Pick<Graph, 'nodes' | 'changes'> & { layout: Layout; selected: string }) {
+  const { layout, nodes, changes, selected } = props;
   return [...layout.cards]
     .filter(([id]) => layout.cards.size <= CARDS_IN_DOM || id === selected)
     .map(([id, { x, y, w, h }]) => {
@@ -182,7 +182,7 @@ const Cards = memo(function Cards(props: { layout: Layout; nodes: Graph['nodes']
           role="option"
           aria-selected={id === selected}
           aria-label={visible(
-            joined([node.name.slice(0, 200), node.kind, node.namespace?.slice(0, 200), node.host_name]),
+            joined([node.name.slice(0, 200), node.kind, node.namespace?.slice(0, 200), node.host_name, changes?.get(id)]),
           )}
           data-node-id={id}
           style={{ left: x, top: y, width: w, height: h }}

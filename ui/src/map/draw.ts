@@ -3,6 +3,7 @@
 import { greatest, groupBy, sum } from '../collections';
 import { compact, count } from '../format';
 import { boundsOf, centre, clamp, type Box, type Point } from '../geometry';
+import { CHANGE_LOOKS, drawChange } from '../history/drawChange';
 import { REGION, SHELF, ZONE_HEADER, ZONE_PADDING, type Layout } from '../layout/model';
 import { DASHES, NAMED_FROM, drawCard, troubleOf, type Emphasis } from './cards';
 import { pointOn, type Course, type Curve } from './course';
@@ -45,8 +46,8 @@ export function draw(pen: Pen, { scene, layout, courses }: Picture, { selected, 
   });
   const shown = courses.filter(({ bounds }) => pen.project(bounds));
   const front = shown.filter(({ edge }) => isLit(edge));
-  const failing = shown.filter(({ edge }) => !isLit(edge) && edge.state !== 'ok');
-  const quiet = shown.filter(({ edge }) => !isLit(edge) && edge.state === 'ok');
+  const failing = shown.filter(({ edge }) => !isLit(edge) && (edge.state !== 'ok' || edge.change));
+  const quiet = shown.filter(({ edge }) => !isLit(edge) && edge.state === 'ok' && !edge.change);
 
   pen.add({ d: roundedBox(pen.screen, 0), fill: 'canvas' });
   for (const [id, zone] of layout.zones) drawZone(pen, id, zone);
@@ -64,6 +65,7 @@ export function draw(pen: Pen, { scene, layout, courses }: Picture, { selected, 
   for (const bundle of bundled(failing)) drawBundle(pen, bundle, false, dimming ? 0.2 : 0.9);
   for (const bundle of bundled(front)) drawBundle(pen, bundle, true, front.length > 60 ? 0.6 : 1);
   for (const { node, box, emphasis } of placed) drawCard(pen, node, box, emphasis);
+  for (const { node, box } of placed) if (node.change) drawChange(pen, node.change, box);
 
   for (const [id, zone] of layout.zones) drawZoneTitle(pen, id, zone, scene);
   if (pen.camera.k < NAMED_FROM) {
@@ -74,7 +76,7 @@ export function draw(pen: Pen, { scene, layout, courses }: Picture, { selected, 
   }
 }
 
-const bundled = (courses: Course[]) => [...groupBy(courses, ({ bundle }) => bundle).values()];
+const bundled = (courses: Course[]) => [...groupBy(courses, ({ bundle, edge }) => bundle + (edge.change ?? '')).values()];
 
 function drawZone(pen: Pen, id: string, zone: Box): void {
   const box = pen.project(zone);
@@ -103,8 +105,10 @@ function drawZoneTitle(pen: Pen, id: string, zone: Box, scene: Scene): void {
 }
 
 export function edgeLook(
-  edge: Pick<SceneEdge, 'state' | 'evidence' | 'stale'>,
+  edge: Pick<SceneEdge, 'state' | 'evidence' | 'stale' | 'change'>,
 ): Pick<Shape, 'dash'> & { stroke: Colour } {
+  // A failure keeps its colour, and its label tells of the change.
+  if (edge.change === 'removed' || (edge.change && edge.state === 'ok')) return CHANGE_LOOKS[edge.change];
   const stroke = ({ ok: 'edge', degraded: 'warning', failing: 'error' } as const)[edge.state];
   if (edge.stale) return { stroke, dash: DASHES.stale };
   if (edge.evidence !== 'exact') return { stroke, dash: DASHES.deduced };
@@ -120,7 +124,7 @@ function drawBundle(pen: Pen, bundle: Course[], lit: boolean, strength: number):
   const stroke = lit && edge.state === 'ok' ? 'accent' : look.stroke;
   const alpha = edge.stale ? strength * 0.55 : strength;
   const weight = greatest(bundle, (course) => course.edge.weight);
-  const width = Math.max((1 + 2.4 * weight) * Math.min(k, 1.2), lit || edge.state !== 'ok' ? 1.4 : 0.8);
+  const width = Math.max((1 + 2.4 * weight) * Math.min(k, 1.2), lit || edge.change || edge.state !== 'ok' ? 1.4 : 0.8);
   const head = k < 0.15 && !lit ? 0 : clamp(7 * k, 4, 8) + width * 0.8;
 
   const stretches = new Set<string>();
@@ -148,11 +152,12 @@ function drawBundle(pen: Pen, bundle: Course[], lit: boolean, strength: number):
 function labelBundle(pen: Pen, bundle: Course[], isLit: (edge: SceneEdge) => boolean): void {
   const course = bundle[Math.floor(bundle.length / 2)];
   if (!course) return;
-  const { port, state } = course.edge;
-  const label = state === 'ok' ? port : `${compact(sum(bundle, ({ edge }) => edge.failed))} failed`;
+  const { port, state, change } = course.edge;
+  const fact = state === 'ok' ? port : `${compact(sum(bundle, ({ edge }) => edge.failed))} failed`;
+  const label = change ? `${CHANGE_LOOKS[change].label} ${fact}`.trim() : fact;
   if (!label) return;
   const lit = isLit(course.edge);
-  const colour = state === 'ok' ? (lit ? 'accent' : 'muted') : edgeLook(course.edge).stroke;
+  const colour = state === 'ok' && !change ? (lit ? 'accent' : 'muted') : edgeLook(course.edge).stroke;
   const font = { size: Math.round(clamp(10 * pen.camera.k, 9, 12)), weight: 500 };
   for (const along of [0.5, 0.42, 0.58, 0.3, 0.7]) {
     if (pen.plate(label, pen.point(pointOn(course, along)), font, colour, state === 'ok' ? undefined : colour)) return;

@@ -6,7 +6,7 @@ export const HUES = ['hue-0', 'hue-1', 'hue-2', 'hue-3', 'hue-4', 'hue-5'] as co
 const COLOURS = [
   ...HUES,
   ...(['canvas', 'surface', 'zone', 'line', 'line-strong', 'edge', 'text', 'muted'] as const),
-  ...(['accent', 'error', 'warning', 'caution'] as const),
+  ...(['accent', 'ok', 'error', 'warning', 'caution'] as const),
 ];
 
 /** The name of a CSS variable of the theme. */

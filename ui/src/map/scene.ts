@@ -4,6 +4,7 @@ import { failures, traffic, type Graph } from '../api/graph';
 import type { Edge, Node, Severity, ViewName } from '../api/types';
 import { greatest } from '../collections';
 import { METRICS, count, joined, ofView, plural, portOf, stateOf, visible, type Metric } from '../format';
+import type { Change } from '../history/diff';
 import { REGION } from '../layout/model';
 import { glyphOf, type Glyph } from './glyphs';
 
@@ -15,6 +16,7 @@ export interface SceneNode extends Glyph {
   stale: boolean;
   unprobed: boolean;
   members: number;
+  change?: Change;
   /** The pinned metric, and its share of the largest on the map. */
   gauge?: { text: string; share: number };
 }
@@ -22,6 +24,7 @@ export interface SceneNode extends Glyph {
 export interface SceneEdge extends Pick<Edge, 'id' | 'source' | 'target' | 'state' | 'evidence' | 'stale'> {
   port: string;
   failed: number;
+  change?: Change;
   /** From 0 for the quietest to 1 for the busiest. */
   weight: number;
 }
@@ -87,6 +90,7 @@ export function buildScene(graph: Graph, view: ViewName, metric: Metric | 'none'
         stale: node.stale,
         unprobed: node.unprobed,
         members: node.members ?? 0,
+        change: graph.changes?.get(node.id),
         ...(metric !== 'none' &&
           value !== undefined && { gauge: { text: METRICS[metric].format(value), share: Math.min(value / peak, 1) } }),
       };
@@ -95,7 +99,8 @@ export function buildScene(graph: Graph, view: ViewName, metric: Metric | 'none'
       const { id, source, target, state, evidence, stale } = edge;
       const port = edge.port === undefined ? '' : edge.protocol === 'tcp' ? `:${edge.port}` : portOf(edge);
       const weight = Math.cbrt(loadOf(edge) / busiest);
-      return { id, source, target, state, evidence, stale, port, failed: failures(edge), weight };
+      const change = graph.changes?.get(id);
+      return { id, source, target, state, evidence, stale, port, failed: failures(edge), weight, change };
     }),
     regions: new Map(nodes.map(({ namespace = '' }) => [REGION + namespace, brief(namespace)])),
     groups: new Map(graph.summary.groups.map((group) => [group.id, `${brief(group.name)} · ${count(group.members)}`])),

@@ -1,4 +1,4 @@
-import { Radar, SearchX, Unplug, X } from 'lucide-react';
+import { History, Radar, SearchX, Unplug, X } from 'lucide-react';
 import { useRef, useState } from 'react';
 
 import { toProblem } from '../api/client';
@@ -8,6 +8,10 @@ import type { Status, ViewList, ViewName } from '../api/types';
 import { Panel } from '../details/Panel';
 import { download, type Format } from '../export/download';
 import { clock, ofView } from '../format';
+import { Changes } from '../history/Changes';
+import { useDiff } from '../history/diff';
+import { isPast } from '../history/time';
+import { TimeBar } from '../history/TimeBar';
 import { MapView } from '../map/MapView';
 import type { Stage } from '../map/stage';
 import { IconButton } from '../parts/controls';
@@ -35,6 +39,9 @@ export function ViewPage({ title, views, status }: Props) {
   const view = shownView(route);
   const live = useLiveView(view, viewQuery(route));
   const { graph, refusal } = live;
+  const { diff, marked } = useDiff(view, graph);
+  const past = isPast(route);
+  const current = live.current && (!route.compare || diff.settled || !route.at);
   const outage = view ? live.outage : views.problem;
   const stage = useRef<Stage>(null);
   const [exportError, setExportError] = useState<string>();
@@ -53,6 +60,9 @@ export function ViewPage({ title, views, status }: Props) {
   const content = () => {
     // While a query is being mended, the last good map stays.
     const failure = graph ? !refusal?.span && refusal : (refusal ?? outage);
+    if (failure && past && failure.status === 404 && !route.focus && !route.within) {
+      return <Failure problem={{ ...failure, title: 'History does not hold this time' }} />;
+    }
     if (failure) {
       return (
         <Failure problem={failure}>
@@ -62,8 +72,15 @@ export function ViewPage({ title, views, status }: Props) {
         </Failure>
       );
     }
+    if (!view && past && views.problem) return <Failure problem={views.problem} />;
     if (!view && views.data?.views.every(({ nodes }) => nodes === 0)) return <NoProbes />;
     if (!view || !graph) return <Loading what={view ?? 'the map'} />;
+    if (route.mode === 'map' && marked?.nodes.size) {
+      return <MapView graph={marked} graphKey={`${live.key}#diff`} view={view} stageRef={stage} />;
+    }
+    if (past && graph.nodes.size + graph.summary.total === 0) {
+      return <Notice icon={History} title={`No ${view} were recorded at this time`} />;
+    }
     if (graph.nodes.size === 0) return <Empty graph={graph} view={view} views={views.data} />;
     if (route.mode === 'table') return <TableView graph={graph} view={view} />;
     if (route.mode === 'resources') return <Resources graph={graph} />;
@@ -81,10 +98,11 @@ export function ViewPage({ title, views, status }: Props) {
         <h1 className="hidden-text">{title}</h1>
         <Toolbar problem={refusal} onExport={graph && save} />
         <div className={`workspace in-${route.mode}`}>
+          {route.compare && <Changes diff={diff} graph={marked} />}
           <div
             className="content"
-            aria-busy={!live.current && !refusal && !outage}
-            data-outdated={!live.current || Boolean(outage)}
+            aria-busy={!current && !refusal && !outage}
+            data-outdated={!current || Boolean(outage)}
           >
             <Scope />
             {content()}
@@ -101,9 +119,10 @@ export function ViewPage({ title, views, status }: Props) {
               </div>
             )}
           </div>
-          {view && (route.node || route.edge) && <Panel graph={graph} view={view} />}
+          {view && (route.node || route.edge) && <Panel graph={marked ?? graph} view={view} />}
         </div>
       </main>
+      <TimeBar settled={current || Boolean(refusal)} gaps={graph?.summary.gaps} />
       <StatusBar status={status} connected={!outage} polling={live.transport === 'polling'}>
         {graph && view && <Summary graph={graph} view={view} />}
       </StatusBar>

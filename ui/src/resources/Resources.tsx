@@ -1,5 +1,5 @@
 import type { Graph } from '../api/graph';
-import { useResource } from '../api/hooks';
+import { useTimedResource } from '../api/hooks';
 import type { Node, View } from '../api/types';
 import { groupBy } from '../collections';
 import { METRICS, byText, caveats, count, joined, percent, plural, visible, type Metric } from '../format';
@@ -19,7 +19,7 @@ const AREA = { w: 400, h: 168 };
 export function Resources({ graph }: { graph: Graph }) {
   const route = useRoute();
   const metric = route.metric === 'none' ? 'memory' : route.metric;
-  const { data, problem } = useResource<View>('views/hosts', 5000);
+  const { data, problem } = useTimedResource<View>('views/hosts', 5000);
   if (!data) return problem ? <Failure problem={problem} /> : <Loading what="hosts" />;
 
   const containers = groupBy(

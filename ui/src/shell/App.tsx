@@ -1,10 +1,12 @@
 import { Component, useEffect, useState, type ReactNode } from 'react';
 
-import { useResource } from '../api/hooks';
+import { useResource, useTimedResource } from '../api/hooks';
 import { useSession, type SessionState } from '../api/session';
 import type { FindingList, Status, ViewList } from '../api/types';
 import { Dock } from '../controls/Dock';
 import { capitalised } from '../format';
+import { PoliciesPage } from '../history/PoliciesPage';
+import { TimeBar } from '../history/TimeBar';
 import { FindingsPage } from '../pages/FindingsPage';
 import { LoginPage } from '../pages/LoginPage';
 import { StatusPage } from '../pages/StatusPage';
@@ -37,9 +39,9 @@ export function App() {
 function Workspace({ login }: { login: SessionState }) {
   const route = useRoute();
   const [helping, setHelping] = useState(false);
-  const views = useResource<ViewList>('views', route.view ? 5000 : 1000);
+  const views = useTimedResource<ViewList>('views', route.view ? 5000 : 1000);
   const status = useResource<Status>('status', 5000);
-  const findings = useResource<FindingList>('findings', 5000);
+  const findings = useTimedResource<FindingList>('findings', 5000);
 
   const firstView = (['pods', 'containers', 'processes', 'hosts'] as const).find((name) =>
     views.data?.views.some((view) => view.name === name && view.nodes > 0),
@@ -69,7 +71,10 @@ function Workspace({ login }: { login: SessionState }) {
         <ViewPage title={title} views={views} status={status.data} />
       ) : (
         <>
-          {route.page === 'findings' ? <FindingsPage findings={findings} /> : <StatusPage status={status} />}
+          {route.page === 'findings' && <FindingsPage findings={findings} />}
+          {route.page === 'findings' && <TimeBar settled={findings.settled} />}
+          {route.page === 'status' && <StatusPage status={status} />}
+          {route.page === 'policies' && <PoliciesPage />}
           <StatusBar status={status.data} connected={!status.problem} />
         </>
       )}

@@ -22,6 +22,11 @@ const KEYS: Record<string, [keys: string, action: string][]> = {
     ['l a', 'Legend, arrange afresh'],
     ['Esc', 'Clear the selection, then the focus'],
   ],
+  History: [
+    ['h', 'Open or close the timeline'],
+    [', .', 'Previous change, next change'],
+    ['k n', 'Replay, back to now'],
+  ],
 };
 
 const QUERIES = [

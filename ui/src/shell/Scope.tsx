@@ -3,7 +3,7 @@
 import { ChevronRight, Crosshair, X } from 'lucide-react';
 
 import { nodePath } from '../api/client';
-import { useResource } from '../api/hooks';
+import { useTimedResource } from '../api/hooks';
 import type { NodeDetails } from '../api/types';
 import { IconButton } from '../parts/controls';
 import { Link } from '../parts/Link';
@@ -12,13 +12,13 @@ import { NO_FOCUS, VIEW_OF, inside, toView, trail } from '../state/actions';
 import { navigate, useRoute } from '../state/location';
 
 function Named({ id }: { id: string }) {
-  const { data, problem } = useResource<NodeDetails>(nodePath(id), 60_000);
+  const { data, problem } = useTimedResource<NodeDetails>(nodePath(id), 60_000);
   if (data) return <NodeName node={data.node} />;
   return <em>{problem ? 'a node that has gone' : '…'}</em>;
 }
 
 function Breadcrumbs({ id }: { id: string }) {
-  const { data } = useResource<NodeDetails>(nodePath(id), 60_000);
+  const { data } = useTimedResource<NodeDetails>(nodePath(id), 60_000);
   const steps = data ? trail(data) : [];
   const outermost = VIEW_OF[steps[0]?.kind ?? 'host'] ?? 'hosts';
   return (

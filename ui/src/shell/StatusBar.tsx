@@ -4,6 +4,8 @@ import type { ReactNode } from 'react';
 import type { Status } from '../api/types';
 import { groupBy } from '../collections';
 import { count, plural } from '../format';
+import { isPast } from '../history/time';
+import { HistoryButton } from '../history/TimeBar';
 import { Link } from '../parts/Link';
 import { Menu } from '../parts/Menu';
 import { Text } from '../parts/Text';
@@ -18,7 +20,10 @@ interface Props {
 }
 
 export function StatusBar({ status, connected, polling, children }: Props) {
-  const { paused } = useRoute();
+  const route = useRoute();
+  const { paused } = route;
+  const timed = route.page === 'view' || route.page === 'findings';
+  const past = timed && isPast(route);
   const live = polling ? 'Live, by polling' : 'Live';
   const state = paused ? 'Paused' : !connected ? 'Disconnected' : status ? live : 'Connecting';
   return (
@@ -30,18 +35,21 @@ export function StatusBar({ status, connected, polling, children }: Props) {
         </span>
       )}
       <div className="summary">{children}</div>
-      {status && <BlindSpots status={status} />}
-      {status && <Capture status={status} />}
+      {status && !past && <BlindSpots status={status} />}
+      {status && !past && <Capture status={status} />}
       <span
-        className={`liveness ${paused ? 'paused' : connected ? 'live' : 'lost'}`}
+        className={`liveness ${past ? 'past' : paused ? 'paused' : connected ? 'live' : 'lost'}`}
         role="status"
         aria-label="Updates"
       >
-        {state}
+        {past ? 'Past' : state}
       </span>
-      <button className="bar-button" onClick={() => navigate({ paused: !paused }, 'replace')}>
-        {paused ? <Play /> : <Pause />} {paused ? 'Resume' : 'Pause'}
-      </button>
+      {!past && (
+        <button className="bar-button" onClick={() => navigate({ paused: !paused }, 'replace')}>
+          {paused ? <Play /> : <Pause />} {paused ? 'Resume' : 'Pause'}
+        </button>
+      )}
+      {timed && <HistoryButton />}
     </footer>
   );
 }

@@ -1,7 +1,7 @@
 import { ChevronDown, Download, LayoutGrid, ListFilter, Table2, TriangleAlert, Workflow } from 'lucide-react';
 import { useState, type ReactNode } from 'react';
 
-import { useResource } from '../api/hooks';
+import { useTimedResource } from '../api/hooks';
 import type { Facets, Problem } from '../api/types';
 import type { Format } from '../export/download';
 import { METRICS, count } from '../format';
@@ -45,6 +45,7 @@ export function Toolbar({ problem, onExport }: { problem?: Problem; onExport?: (
   const { mode, namespace, hide, problems, group, metric } = useRoute();
   const button = (on: boolean) => (on ? 'button on' : 'button');
   const setGroup = (next: string) => navigate({ group: next, unfold: [], fold: [] });
+  const formats = FORMATS.filter(([format]) => mode === 'map' || (format !== 'svg' && format !== 'png'));
   const namespaces = namespace.length > 1 ? count(namespace.length) : namespace[0];
   return (
     <div className="toolbar">
@@ -169,9 +170,9 @@ export function Toolbar({ problem, onExport }: { problem?: Problem; onExport?: (
         ]}
       />
       <Menu name="Export" iconOnly className="icon-button" opens="down-right" label={<Download />}>
-        {(close) =>
-          FORMATS.filter(([format]) => mode === 'map' || (format !== 'svg' && format !== 'png')).map(
-            ([format, label]) => (
+        {(close) => (
+          <>
+            {formats.map(([format, label]) => (
               <button
                 key={format}
                 className="choice"
@@ -183,9 +184,13 @@ export function Toolbar({ problem, onExport }: { problem?: Problem; onExport?: (
               >
                 {label}
               </button>
-            ),
-          )
-        }
+            ))}
+            <hr />
+            <button className="choice" onClick={() => navigate({ page: 'policies' })}>
+              NetworkPolicies…
+            </button>
+          </>
+        )}
       </Menu>
     </div>
   );
@@ -202,7 +207,7 @@ interface FacetListProps {
 const FACETS_SHOWN = 100;
 
 function FacetList({ facet, placeholder, also = [], children }: FacetListProps) {
-  const { data, problem } = useResource<Facets>('facets', 15_000);
+  const { data, problem } = useTimedResource<Facets>('facets', 15_000);
   const [wanted, setWanted] = useState('');
   const known = data?.[facet] ?? [];
   const values = [...also.filter((value) => !known.includes(value)), ...known].filter((value) =>

@@ -1,9 +1,9 @@
 // What the user can do, whether by pointer, key or button.
 
-import { getJson, nodePath } from '../api/client';
+import { getJson, nodePath, withQuery } from '../api/client';
 import type { Kind, Node, NodeDetails, ViewName } from '../api/types';
 import { currentRoute, navigate } from './location';
-import { toggled, type Route } from './route';
+import { toggled, whenQuery, type Route } from './route';
 
 export const VIEW_OF: Record<Kind, ViewName | undefined> = {
   process: 'processes',
@@ -69,7 +69,8 @@ export function inside(id: string, child: Kind): Partial<Route> {
 
 /** If the node has gone or the app is away, the details panel says so. */
 function withDetails(id: string, act: (details: NodeDetails) => void): void {
-  getJson<NodeDetails>(nodePath(id)).then(act, () => navigate({ ...NO_SELECTION, page: 'view', node: id }));
+  const path = withQuery(nodePath(id), whenQuery(currentRoute()));
+  getJson<NodeDetails>(path).then(act, () => navigate({ ...NO_SELECTION, page: 'view', node: id }));
 }
 
 export function showNode(id: string): void {

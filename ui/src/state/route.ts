@@ -34,7 +34,7 @@ function choice<const T extends string>(fallback: T, ...others: T[]): Field<T> {
 }
 
 const FIELDS = {
-  page: choice('view', 'findings', 'status'),
+  page: choice('view', 'findings', 'status', 'policies'),
   view: choice('', ...VIEWS),
   mode: choice('map', 'table', 'resources'),
   q: text,
@@ -60,6 +60,18 @@ const FIELDS = {
   fill: choice('capacity', 'used'),
   severity: choice('all', 'error', 'warning', 'info'),
   paused: flag,
+  /** A past moment, which is also the end of a window or a comparison. */
+  at: text,
+  since: text,
+  /** The earlier moment of a comparison. */
+  compare: text,
+  playing: flag,
+  /** Shows the timeline while live. */
+  timeline: flag,
+  span: choice('all', '24h', '1h', '10m'),
+  /** Whose traffic policies are made from, and how much of it. */
+  cluster: text,
+  observed: choice('24h', '1h', '7d'),
   theme: choice('', 'light', 'dark'),
   /** The centre and scale of a map that the user has moved. */
   camera: text,
@@ -90,8 +102,9 @@ export function shownView(route: Route): ViewName | undefined {
 /** The part of a route that the app evaluates. */
 export function viewQuery(route: Route): string {
   const { q, namespace, hide, problems, within, focus, direction, path_to, unfold, fold } = route;
-  // A table is readable at any length, so it is grouped only on request.
-  const group = route.mode === 'resources' ? 'none' : route.group || (route.mode === 'map' ? 'auto' : 'none');
+  // A table is readable at any length, so it is grouped only on request. Folding would hide a diff.
+  const automatic = route.mode === 'map' && !route.compare;
+  const group = route.mode === 'resources' ? 'none' : route.group || (automatic ? 'auto' : 'none');
   return formatRoute({
     q: q.trim() && q,
     namespace,
@@ -103,6 +116,9 @@ export function viewQuery(route: Route): string {
     ...(group !== 'none' && { unfold, fold }),
   });
 }
+
+/** When the app is asked about; empty for now. */
+export const whenQuery = ({ at, since }: Route) => formatRoute({ at, since });
 
 export function toggled(items: readonly string[], item: string): string[] {
   return items.includes(item) ? items.filter((other) => other !== item) : [...items, item].sort();

@@ -1,0 +1,84 @@
+import { ArrowRight } from 'lucide-react';
+
+import type { Graph } from '../api/graph';
+import type { Resource } from '../api/hooks';
+import type { Diff, Subgraph } from '../api/types';
+import { Section } from '../details/sections';
+import { capitalised, joined, portOf } from '../format';
+import { Failure, Loading } from '../parts/Notice';
+import { Paged } from '../parts/Paged';
+import { NodeName } from '../parts/signs';
+import { Line, Text } from '../parts/Text';
+import { selectEdge, selectNode } from '../state/actions';
+import { SIGNS, type Change } from './diff';
+import { changeInWords, gapInWords } from './time';
+
+type Entry = Diff['changed'][number];
+
+const entriesOf = ({ nodes, edges }: Subgraph): Entry[] => [
+  ...nodes.map((node) => ({ node, changes: [] })),
+  ...edges.map((edge) => ({ edge, changes: [] })),
+];
+
+/** A diff in words. */
+export function Changes({ diff: { data, problem }, graph }: { diff: Resource<Diff>; graph?: Graph }) {
+  return (
+    <aside className="panel changes" aria-label="Changes">
+      {data && <Lists diff={data} graph={graph} />}
+      {!data && (problem ? <Failure problem={problem} /> : <Loading what="the changes" />)}
+    </aside>
+  );
+}
+
+function Lists({ diff, graph }: { diff: Diff; graph?: Graph }) {
+  const names = new Map([...diff.peers, ...diff.added.nodes, ...diff.removed.nodes].map(({ id, name }) => [id, name]));
+  const lists: [Change, Entry[]][] = [
+    ['changed', diff.changed],
+    ['added', entriesOf(diff.added)],
+    ['removed', entriesOf(diff.removed)],
+  ];
+  const row = (change: Change, { node, edge, changes }: Entry) => (
+    <li key={node?.id ?? edge?.id}>
+      <span className={`change-sign ${change}`} aria-hidden>
+        {SIGNS[change]}
+      </span>
+      {node && (
+        <button className="row-button" onClick={() => selectNode(node.id)}>
+          <NodeName node={node} />
+        </button>
+      )}
+      {edge && (
+        <button className="row-button" disabled={!graph?.edges.has(edge.id)} onClick={() => selectEdge(edge.id)}>
+          <span className="node-name">
+            <Line>{names.get(edge.source) ?? edge.source}</Line>
+            <ArrowRight role="img" aria-label="calls" />
+            <Line>{names.get(edge.target) ?? edge.target}</Line>
+          </span>
+        </button>
+      )}
+      <Text className="quiet">
+        {joined([node?.subkind ?? node?.kind, node?.namespace, edge && portOf(edge), ...changes.map(changeInWords)])}
+      </Text>
+    </li>
+  );
+  return (
+    <div className="panel-body" tabIndex={0}>
+      {diff.gaps[0] && (
+        <p className="callout">
+          <Text>{gapInWords(diff.gaps[0])}</Text> What a silent probe missed may show as added or removed.
+        </p>
+      )}
+      {lists.every(([, entries]) => entries.length === 0) && (
+        <p className="quiet">Nothing in this view differs between the two moments.</p>
+      )}
+      {graph && graph.summary.folded > 0 && <p className="quiet">Changes inside folded groups are listed only here.</p>}
+      {lists.map(([change, entries]) => (
+        <Section key={change} title={capitalised(change)} total={entries.length}>
+          <Paged items={entries} size={20}>
+            {(shown) => <ul>{shown.map((entry) => row(change, entry))}</ul>}
+          </Paged>
+        </Section>
+      ))}
+    </div>
+  );
+}

@@ -1,0 +1,180 @@
+import { Copy, Download } from 'lucide-react';
+import { useRef, useState } from 'react';
+
+import { request, toProblem } from '../api/client';
+import { useResource, type Resource } from '../api/hooks';
+import type { Facets, Policies, PolicyCheck } from '../api/types';
+import { save } from '../export/download';
+import { joined, plural } from '../format';
+import { Segments } from '../parts/controls';
+import { Failure, Loading } from '../parts/Notice';
+import { Paged } from '../parts/Paged';
+import { Text } from '../parts/Text';
+import { navigate, useRoute } from '../state/location';
+
+export function PoliciesPage() {
+  const { namespace: namespaces, cluster, observed } = useRoute();
+  const [namespace = ''] = namespaces;
+  const known = useResource<Facets>('facets', 15_000).data?.namespaces ?? [];
+  // The default is left to the app, which knows whether it keeps history.
+  const asked = { namespace, cluster, since: observed === '24h' ? '' : observed };
+  const query = new URLSearchParams(Object.entries(asked).filter(([, value]) => value)).toString();
+  return (
+    <main className="page policies" tabIndex={0}>
+      <header>
+        <div>
+          <h1>NetworkPolicies</h1>
+          <p className="quiet">They allow the traffic that was observed. Heddle applies nothing.</p>
+        </div>
+        <div className="chips">
+          <select
+            className="button"
+            aria-label="Namespace"
+            value={namespace}
+            onChange={({ target }) => navigate({ namespace: [target.value] })}
+          >
+            {[...new Set([...(known.includes(namespace) ? [] : [namespace]), ...known])].map((name) => (
+              <option key={name} value={name}>
+                {name || 'Choose a namespace'}
+              </option>
+            ))}
+          </select>
+          <input
+            key={cluster}
+            className="button"
+            aria-label="Cluster"
+            placeholder="Cluster, if several"
+            size={14}
+            defaultValue={cluster}
+            onBlur={({ target }) => navigate({ cluster: target.value.trim() })}
+            onKeyDown={({ key, currentTarget }) => key === 'Enter' && currentTarget.blur()}
+          />
+          <Segments
+            name="Traffic of the last"
+            value={observed}
+            onChange={(next) => navigate({ observed: next })}
+            options={[
+              ['1h', 'Hour'],
+              ['24h', 'Day'],
+              ['7d', 'Week'],
+            ]}
+          />
+        </div>
+      </header>
+      {namespace && <Generated key={query} namespace={namespace} query={query} />}
+      <Checker query={query} />
+    </main>
+  );
+}
+
+function Warnings({ warnings }: { warnings: string[] }) {
+  if (warnings.length === 0) return null;
+  return (
+    <ul className="callout" aria-label="Warnings">
+      {warnings.map((warning, index) => (
+        <li key={index}>
+          <Text>{warning}</Text>
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+function Generated({ namespace, query }: { namespace: string; query: string }) {
+  // Seldom, as the text should not change while it is being reviewed.
+  const { data, problem } = useResource<Policies>(`policy?${query}`, 3_600_000);
+  const [note, setNote] = useState('');
+  const text = useRef<HTMLPreElement>(null);
+  if (!data) return problem ? <Failure problem={problem} /> : <Loading what="the policies" />;
+  const copy = async () => {
+    try {
+      await navigator.clipboard.writeText(data.yaml);
+      setNote('Copied.');
+    } catch {
+      // A page on plain HTTP has no clipboard.
+      if (text.current) getSelection()?.selectAllChildren(text.current);
+      setNote('Selected: press Ctrl+C or ⌘C to copy.');
+    }
+  };
+  return (
+    <section className="sheet" aria-label="Proposed policies">
+      <div className="chips">
+        <h2>
+          {plural(data.count, 'policy', 'policies')} for <Text>{joined([namespace, data.cluster])}</Text>
+        </h2>
+        <span className="spacer" />
+        <span className="quiet" role="status">
+          {note}
+        </span>
+        <button className="button" onClick={() => void copy()}>
+          <Copy /> Copy
+        </button>
+        <button className="button" onClick={() => save(new Blob([data.yaml]), `${namespace}-policies.yaml`)}>
+          <Download /> Download
+        </button>
+      </div>
+      <Warnings warnings={data.warnings} />
+      <pre ref={text} tabIndex={0}>
+        {data.yaml}
+      </pre>
+    </section>
+  );
+}
+
+function Checker({ query }: { query: string }) {
+  const [yaml, setYaml] = useState('');
+  const [verdict, setVerdict] = useState<Resource<PolicyCheck> & { query: string; yaml: string }>();
+  const check = async () => {
+    setVerdict({ query, yaml });
+    try {
+      const init = { method: 'POST', headers: { 'content-type': 'application/yaml' }, body: yaml };
+      setVerdict({ query, yaml, data: (await (await request(`policy/check?${query}`, init)).json()) as PolicyCheck });
+    } catch (error) {
+      setVerdict({ query, yaml, problem: toProblem(error) });
+    }
+  };
+  const current = verdict?.query === query && verdict.yaml === yaml ? verdict : undefined;
+  const { data, problem } = current ?? {};
+  return (
+    <section className="sheet" aria-label="Check policies">
+      <h2>Check your own</h2>
+      <textarea
+        aria-label="Policies to check"
+        placeholder="Paste NetworkPolicies, as YAML or JSON, to see which observed flows they would block."
+        rows={6}
+        spellCheck={false}
+        value={yaml}
+        onChange={({ target }) => setYaml(target.value)}
+      />
+      <div className="chips">
+        <button className="button primary" disabled={!yaml.trim()} onClick={() => void check()}>
+          Check
+        </button>
+        <p role="status">
+          {current && !data && !problem && 'Checking…'}
+          {problem && <Text className="error-text">{problem.detail}</Text>}
+          {data && `They would block ${data.blocked.length} of ${plural(data.observed, 'observed flow')}.`}
+        </p>
+      </div>
+      <Warnings warnings={data?.warnings ?? []} />
+      <Paged items={data?.blocked ?? []} size={20}>
+        {(flows) =>
+          flows.map(({ client, server, port, protocol, connections, blocked_at, policies }, index) => (
+            <p key={index} className="blocked-flow">
+              <strong>
+                <Text>{client}</Text> → <Text>{server}</Text>
+              </strong>{' '}
+              <Text className="quiet">
+                {joined([
+                  `${port}/${protocol}`,
+                  plural(connections, 'connection'),
+                  `blocked at ${blocked_at.join(' and ')} by ${policies.join(', ')}`,
+                ])}
+              </Text>
+            </p>
+          ))
+        }
+      </Paged>
+    </section>
+  );
+}

@@ -1,0 +1,110 @@
+import { useEffect, useRef, useState } from 'react';
+
+import type { Timeline } from '../api/types';
+import { greatest } from '../collections';
+import { plural, visible } from '../format';
+import { clamp } from '../geometry';
+import { SeveritySign } from '../parts/signs';
+import { gapInWords, moment } from './time';
+
+interface Props {
+  timeline: Timeline;
+  range: [first: number, last: number];
+  at: number;
+  /** Where a window or a comparison begins. */
+  start?: number;
+  onAt: (ms: number) => void;
+  onStart: (ms: number) => void;
+}
+
+const FINDINGS_SHOWN = 200;
+
+/** Changes as bars, findings as signs and gaps as hatching, under the handles that pick moments. */
+export function Track({ timeline, range, at, start, onAt, onStart }: Props) {
+  const [first, last] = range;
+  const share = (time: string | number) => clamp((new Date(time).getTime() - first) / (last - first || 1), 0, 1) * 100;
+  const stretch = (from: string | number, until: string | number) => ({
+    left: `${share(from)}%`,
+    width: `${share(until) - share(from)}%`,
+  });
+  const busiest = greatest(timeline.changes, ({ changes }) => changes);
+  return (
+    <div className="track">
+      <div className="lane">
+        {timeline.findings.slice(0, FINDINGS_SHOWN).map(({ id, severity, message, from }) => (
+          <button
+            key={id + from}
+            className="finding-marker"
+            tabIndex={-1}
+            style={{ left: `${share(from)}%` }}
+            title={visible(`${moment(from)}: ${message}`)}
+            onClick={() => onAt(Math.max(Date.parse(from), first))}
+          >
+            <SeveritySign severity={severity} />
+          </button>
+        ))}
+      </div>
+      <div className="lane bars">
+        {start !== undefined && <span className="chosen" style={stretch(start, at)} />}
+        {timeline.changes.map(({ at: from, changes }) => (
+          <span
+            key={from}
+            className="change-marker"
+            style={{
+              ...stretch(from, Date.parse(from) + timeline.step_seconds * 1000),
+              height: `${20 + 80 * Math.sqrt(changes / busiest)}%`,
+            }}
+          />
+        ))}
+        {timeline.gaps
+          .filter(({ cause }) => cause !== 'retention')
+          .map((gap, index) => (
+            <span
+              key={index}
+              className={`gap ${gap.cause}`}
+              role="img"
+              aria-label={visible(gapInWords(gap))}
+              style={stretch(gap.from, gap.until)}
+            />
+          ))}
+        <Handle name="Moment" range={range} value={at} onChange={onAt} />
+        {start !== undefined && <Handle name="Start" range={range} value={start} onChange={onStart} />}
+      </div>
+      <p className="quiet">
+        <span>{moment(first)}</span>
+        <span>Bars: up to {plural(busiest, 'change')} · signs: findings · hatching: gaps</span>
+        <span>{moment(last)}</span>
+      </p>
+    </div>
+  );
+}
+
+/** Browsers limit how often the address may change, and each moment costs the app a read. */
+const SETTLE_MS = 120;
+
+function Handle(props: { name: string; range: Props['range']; value: number; onChange: (ms: number) => void }) {
+  const { name, range, value, onChange } = props;
+  const [dragged, setDragged] = useState<number>();
+  const timer = useRef<number>(undefined);
+  useEffect(() => () => clearTimeout(timer.current), []);
+  const move = (ms: number) => {
+    setDragged(ms);
+    clearTimeout(timer.current);
+    timer.current = window.setTimeout(() => {
+      onChange(ms);
+      setDragged(undefined);
+    }, SETTLE_MS);
+  };
+  return (
+    <input
+      type="range"
+      className={name.toLowerCase()}
+      aria-label={name}
+      aria-valuetext={moment(dragged ?? value)}
+      min={Math.floor(range[0] / 1000)}
+      max={Math.ceil(range[1] / 1000)}
+      value={Math.round((dragged ?? value) / 1000)}
+      onChange={({ target }) => move(clamp(target.valueAsNumber * 1000, ...range))}
+    />
+  );
+}
