@@ -1,7 +1,7 @@
 // The past of a simulated cluster. Each moment is known to be recorded before the browser asks for it.
 
 import { beforeAll, expect, test } from 'vitest';
-import type { components } from '../../ui/src/api/schema.d.ts';
+import type { components } from '../../ui/src/api/schema.js';
 import { type App, startApp, startSimulator, theNode } from '../harness/index.ts';
 import { expectErrors, picture, soon, useBrowser } from './suite.ts';
 import { button, card, details, drawn, openMap, param, places, shortcut, simulatedApp } from './support.ts';
@@ -91,7 +91,8 @@ test('a diff is drawn with signs and listed in words, and a rollout is one chang
   const { added } = await diff(early, joined);
   await openMap(page, app, `view=pods&compare=${early}&at=${joined}`);
   expect(await list('Added').innerText()).toContain(added.nodes[0].name);
-  await soon(async () => expect((await signs()).filter((text) => text === '+ added').length).toBeGreaterThanOrEqual(10));
+  const plusSigns = async () => (await signs()).filter((text) => text === '+ added').length;
+  await soon(async () => expect(await plusSigns()).toBeGreaterThanOrEqual(10));
 
   await openMap(page, app, `view=pods&compare=${joined}&at=${late}`);
   expect(await list('Changed').innerText()).toMatch(/\d+ replaced by \d+/);
@@ -121,8 +122,8 @@ test('policies can be downloaded, and pasted ones are checked', async () => {
   expect(yaml).toContain('kind: NetworkPolicy');
   expect(await page.locator('pre').textContent()).toBe(yaml);
 
-  const denyAll = { podSelector: {}, policyTypes: ['Ingress'] };
-  const policy = { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy', metadata: { name: 'shut' }, spec: denyAll };
+  const spec = { podSelector: {}, policyTypes: ['Ingress'] };
+  const policy = { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy', metadata: { name: 'shut' }, spec };
   await page.getByLabel('Policies to check').fill(JSON.stringify(policy));
   await button(page, 'Check').click();
   expect(await page.locator('.blocked-flow').first().innerText()).toMatch(/blocked at ingress by .*shut/);

@@ -61,7 +61,8 @@ function usePinnedTimes(route: Route, now: string | undefined) {
 function OpenBar({ settled, gaps = [] }: Props) {
   const route = useRoute();
   const past = isPast(route);
-  const { data, problem } = useMovingResource<Timeline>('history', route.span === 'all' ? '' : `from=${route.span}`, 5000);
+  const stretch = route.span === 'all' ? '' : `from=${route.span}`;
+  const { data, problem } = useMovingResource<Timeline>('history', stretch, 5000);
   usePinnedTimes(route, data?.enabled ? data.until : undefined);
   const read = (time: string) => moment(parseTime(time, appNow()));
   const end = route.at ? read(route.at) : 'now';
@@ -142,7 +143,11 @@ function Player({ timeline, held, settled }: { timeline: Timeline; held: [number
     <div className="player">
       <div className="cluster">
         <IconButton icon={SkipBack} label="Previous change" onClick={back} />
-        <IconButton icon={route.playing ? Pause : Play} label={route.playing ? 'Stop the replay' : 'Replay'} onClick={play} />
+        <IconButton
+          icon={route.playing ? Pause : Play}
+          label={route.playing ? 'Stop the replay' : 'Replay'}
+          onClick={play}
+        />
         <IconButton icon={SkipForward} label="Next change" onClick={forward} />
       </div>
       <Track timeline={timeline} range={[first, last]} at={at} start={start} onAt={seek} onStart={startAt} />

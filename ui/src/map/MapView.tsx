@@ -126,7 +126,9 @@ export function MapView({ graph, graphKey, view, stageRef }: Props) {
       >
         <canvas ref={canvas} aria-hidden />
         <div ref={overlay} className="overlay">
-          {layout && <Cards layout={layout} nodes={graph.structure.nodes} changes={graph.changes} selected={route.node} />}
+          {layout && (
+            <Cards layout={layout} nodes={graph.structure.nodes} changes={graph.changes} selected={route.node} />
+          )}
         </div>
       </div>
       {error ? (
@@ -175,6 +177,7 @@ const Cards = memo(function Cards(props: Pick<Graph, 'nodes' | 'changes'> & { la
     .map(([id, { x, y, w, h }]) => {
       const node = nodes.get(id);
       if (!node) return null;
+      const change = changes?.get(id);
       return (
         <div
           key={id}
@@ -182,7 +185,7 @@ const Cards = memo(function Cards(props: Pick<Graph, 'nodes' | 'changes'> & { la
           role="option"
           aria-selected={id === selected}
           aria-label={visible(
-            joined([node.name.slice(0, 200), node.kind, node.namespace?.slice(0, 200), node.host_name, changes?.get(id)]),
+            joined([node.name.slice(0, 200), node.kind, node.namespace?.slice(0, 200), node.host_name, change]),
           )}
           data-node-id={id}
           style={{ left: x, top: y, width: w, height: h }}

@@ -76,7 +76,9 @@ export function draw(pen: Pen, { scene, layout, courses }: Picture, { selected, 
   }
 }
 
-const bundled = (courses: Course[]) => [...groupBy(courses, ({ bundle, edge }) => bundle + (edge.change ?? '')).values()];
+const bundled = (courses: Course[]) => [
+  ...groupBy(courses, ({ bundle, edge }) => bundle + (edge.change ?? '')).values(),
+];
 
 function drawZone(pen: Pen, id: string, zone: Box): void {
   const box = pen.project(zone);
