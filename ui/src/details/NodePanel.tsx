@@ -15,7 +15,7 @@ import type { Edge, Node, NodeDetails, ViewName } from '../api/types';
 import { ControlBar } from '../controls/ControlBar';
 import { METRICS, ago, bytes, capitalised, caveats, count, joined, percent } from '../format';
 import { NodeHistory } from '../history/NodeHistory';
-import { isPast } from '../history/time';
+import { isPast, moment } from '../history/time';
 import { FindingCard } from '../parts/FindingCard';
 import { Link } from '../parts/Link';
 import { Paged } from '../parts/Paged';
@@ -84,6 +84,7 @@ export function NodePanel({ id, graph, at }: { id: string; graph: Graph; at?: st
       {data ? (
         <div className="panel-body" tabIndex={0}>
           <Outdated problem={problem} />
+          {at && <p className="callout">It was removed. This is how it was at {moment(at)}.</p>}
           <Actions details={data} onMap={graph.nodes.has(id)} />
           {!past && settled && <ControlBar details={data} />}
           <Body details={data} graph={graph} />

@@ -25,5 +25,6 @@ export function drawChange(pen: Pen, change: Change, box: Box): void {
   const font = { size: 10, weight: 700 };
   const w = pen.measure(text, font) + 8;
   const tab = { x: worded ? box.x + 8 : box.x - w + 3, y: worded ? box.y - 9 : box.y + box.h / 2 - 6.5, w, h: 13 };
+  pen.written.take(tab);
   pen.add({ d: roundedBox(tab, 4), fill: stroke }, { text, x: tab.x + 4, y: tab.y + 7, ...font, fill: 'surface' });
 }

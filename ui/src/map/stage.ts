@@ -221,7 +221,7 @@ export class Stage {
   /** The part of the surface that the details panel leaves clear. */
   #clearSize(): Size {
     const { clientWidth, clientHeight } = this.#surface;
-    const covered = document.querySelector('.panel')?.clientWidth ?? 0;
+    const covered = document.querySelector('.panel:not(.changes)')?.clientWidth ?? 0;
     return { w: covered < clientWidth * 0.6 ? clientWidth - covered : clientWidth, h: clientHeight };
   }
 
