@@ -45,8 +45,9 @@ export async function startOidc(publicUrl: string): Promise<Oidc> {
       claims: () => ({ sub, email: `${sub}@example.test`, email_verified: true, groups: ['staff', `${sub}s`] }),
     }),
   });
-  // Its pages ask for a font from the internet, which the lab does not reach.
+  // Its pages ask for a font from the internet, which the lab does not reach, and have no icon.
   provider.use(async (context, next) => {
+    if (context.path === '/favicon.ico') return void (context.status = 204);
     await next();
     if (typeof context.body === 'string') context.body = context.body.replace(/@import url\(.*?\);/, '');
   });

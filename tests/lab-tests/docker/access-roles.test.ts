@@ -64,7 +64,9 @@ async function routes(): Promise<string[]> {
 async function foreignNames(own: string): Promise<RegExp> {
   const kinds: ViewName[] = ['pods', 'workloads', 'services', 'namespaces'];
   const nodes = (await Promise.all(kinds.map((view) => app.api.view(view)))).flatMap((view) => view.nodes);
-  const ours = new Set(nodes.filter((node) => node.namespace === own).map((node) => node.name));
+  // A program of ours may share its name with a Service of theirs.
+  const programs = (await app.api.view('processes')).nodes.concat((await app.api.view('containers')).nodes);
+  const ours = new Set([...nodes, ...programs].filter((node) => node.namespace === own).map((node) => node.name));
   const foreign = nodes.filter((node) => node.namespace && node.namespace !== own);
   const words = foreign.flatMap((node) => (ours.has(node.name) ? [node.id] : [node.id, node.name]));
   expect(words.length).toBeGreaterThan(20);
