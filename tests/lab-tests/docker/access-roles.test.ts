@@ -64,14 +64,14 @@ async function routes(): Promise<string[]> {
 async function foreignNames(own: string): Promise<RegExp> {
   const kinds: ViewName[] = ['pods', 'workloads', 'services', 'namespaces'];
   const nodes = (await Promise.all(kinds.map((view) => app.api.view(view)))).flatMap((view) => view.nodes);
-  // A program of ours may share its name with a Service of theirs.
+  // A program or an image of ours may share its name with a Service of theirs.
   const programs = (await app.api.view('processes')).nodes.concat((await app.api.view('containers')).nodes);
-  const ours = new Set([...nodes, ...programs].filter((node) => node.namespace === own).map((node) => node.name));
+  const inside = [...nodes, ...programs].filter((node) => node.namespace === own);
+  const ours = new Set(inside.flatMap((node) => [node.name, ...(node.image?.split(/[/:]/) ?? [])]));
   const foreign = nodes.filter((node) => node.namespace && node.namespace !== own);
   const words = foreign.flatMap((node) => (ours.has(node.name) ? [node.id] : [node.id, node.name]));
   expect(words.length).toBeGreaterThan(20);
-  // An image's path is the scope's own word, whatever it spells.
-  return new RegExp(`(?<![\\w/.-])(${words.join('|')})(?![\\w-])`);
+  return new RegExp(`(?<![\\w-])(${words.join('|')})(?![\\w-])`);
 }
 
 describe.concurrent('roles', () => {
@@ -122,7 +122,8 @@ describe.concurrent('roles', () => {
     const all = JSON.stringify(replies);
     expect(all).toContain('observations');
     expect(all).toContain('Outside your namespaces');
-    expect(all.match(new RegExp(`.{0,80}${(await foreignNames('payments')).source}.{0,80}`))?.[0]).toBeUndefined();
+    const leak = all.search(await foreignNames('payments'));
+    expect(leak, all.slice(leak - 80, leak + 80)).toBe(-1);
 
     const pods = ({ nodes }) => nodes.filter((node) => node.namespace).map((node) => node.id);
     expect(pods(await limited.view('pods'))).toEqual(pods(await app.api.view('pods', { namespace: 'payments' })));
