@@ -76,7 +76,8 @@ fn record(reply: ContainerInspectResponse, allow_env: &[String]) -> Record {
     let environment = config.env.unwrap_or_default();
     let command = reply.path.into_iter().chain(reply.args.into_iter().flatten()).collect();
     let live = matches!(status, ContainerState::Running | ContainerState::Paused);
-    let finished_ms = if live { 0 } else { time_ms(&state.finished_at.unwrap_or_default()) };
+    // While it runs, this is the end of the run before, which shows that its log holds one.
+    let finished_ms = time_ms(&state.finished_at.unwrap_or_default());
     let exit_code = state.exit_code.filter(|&code| !live && (finished_ms > 0 || code != 0));
     let mut container = Container {
         id,
