@@ -26,6 +26,7 @@ export type Probe = Schemas['ProbeStatus'];
 export type Session = Schemas['Session'];
 export type Severity = Schemas['Severity'];
 export type Status = Schemas['Status'];
+export type Subgraph = Schemas['Subgraph'];
 export type Summary = Schemas['Summary'];
 export type TerminalEvent = Schemas['TerminalEvent'];
 export type TerminalRequest = Schemas['TerminalRequest'];

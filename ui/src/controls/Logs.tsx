@@ -87,7 +87,6 @@ function Lines({ log: { lines, dropped, state }, named, search }: { log: Log; na
   const scroller = useRef<HTMLDivElement>(null);
   const [atEnd, setAtEnd] = useState(true);
   const lastTop = useRef(0);
-  // eslint-disable-next-line react-hooks/incompatible-library -- nothing here is memoised
   const rows = useVirtualizer({
     count: lines.length,
     getScrollElement: () => scroller.current,
