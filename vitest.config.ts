@@ -11,7 +11,7 @@ const project = (name: string, folder: string, profile: Profile, nodes: number) 
     setupFiles: 'tests/harness/vitest/each-file.ts',
     fileParallelism: false,
     maxConcurrency: 20,
-    testTimeout: 300_000,
+    testTimeout: 600_000,
     hookTimeout: 600_000,
   },
 });

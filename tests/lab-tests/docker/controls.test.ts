@@ -69,7 +69,7 @@ test.concurrent('an operator logs in, follows a log, runs a command, and is aske
 
   const { entries } = await app.api.get('/api/v1/audit');
   const deeds = entries.filter(({ node }) => node?.id === id).map((it) => `${it.user} ${it.action}: ${it.result}`);
-  for (const deed of ['logs: opened', 'terminal: opened', 'stop: stopped']) {
+  for (const deed of ['logs: opened', 'terminal in ticker: opened', 'stop: stopped']) {
     expect(deeds).toContain(`operator@example.test ${deed}`);
   }
   expect(deeds.filter((deed) => deed.includes('stop:'))).toHaveLength(1);

@@ -25,6 +25,8 @@ test.concurrent("with static pods of one UID, logs and a terminal reach the chos
 });
 
 test.concurrent('a static pod cannot be deleted, and the refusal says where its manifest is', async () => {
+  // Until the node's own probe reports, the pod is known from the API server alone, under another ID.
+  await offering(app.api, 'pods', 'node-agent-node2', 'terminal');
   const id = await offering(app.api, 'pods', 'node-agent-node2', 'yaml');
   const mirror = async () => (await kubectlGet('pod', '-n', 'kube-system', 'node-agent-node2')).metadata.uid;
   const before = await mirror();

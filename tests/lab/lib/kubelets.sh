@@ -20,6 +20,8 @@ evictionHard: {nodefs.available: 0%, imagefs.available: 0%}
 maxPods: 250
 YAML
   [ "$PROFILE" != modern ] || printf 'clusterDomain: cluster.local\nclusterDNS: [%s]\n' "$HUB_IP" >>"$STATE/$node/kubelet.yaml"
+  # A call that comes before kube-proxy's rules is refused. Left unanswered, it would hang for two minutes.
+  on "$node" iptables -w -A FORWARD -d 10.79.0.0/24 -p tcp -j REJECT --reject-with tcp-reset
   start_kubelet "$node" "$K8S"
   daemon "$node" kube-proxy kube-proxy --kubeconfig "$STATE/admin.conf" --hostname-override "$node" \
     --cluster-cidr 10.78.0.0/16 --conntrack-max-per-core 0 --oom-score-adj 0
