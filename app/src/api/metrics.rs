@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use prometheus_client::encoding::text::{encode, encode_registry};
+use prometheus_client::encoding::prometheus_text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -16,7 +16,8 @@ use super::problem::problem;
 use crate::graph::Scope;
 use crate::schema::Problem;
 
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+/// Not OpenMetrics, which `promtool check metrics` cannot read.
+const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub(super) struct Metrics {
     registry: Registry,
@@ -87,13 +88,13 @@ pub(super) async fn readyz(State(api): State<Api>) -> Result<&'static str, Probl
 /// Workload edges, findings and the app's own figures, for Prometheus.
 #[utoipa::path(
     get, path = "/metrics",
-    responses((status = OK, description = "The figures", body = String, content_type = "application/openmetrics-text")),
+    responses((status = OK, description = "The figures", body = String, content_type = "text/plain")),
 )]
 pub(super) async fn get_metrics(State(api): State<Api>) -> Result<impl IntoResponse, Problem> {
     let mut text = String::new();
     let map = api.read(&Scope::EVERYTHING, |graph| Ok(super::map_metrics::of(graph)?)).await?;
-    encode_registry(&mut text, &api.metrics.registry)
+    encode(&mut text, &api.metrics.registry)
         .and_then(|()| encode(&mut text, &map))
         .map_err(|error| problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
-    Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
+    Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text))
 }
