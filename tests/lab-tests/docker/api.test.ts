@@ -49,10 +49,12 @@ describe.concurrent('the API', () => {
     const [edge] = (await app.api.view('pods')).edges;
     const checked = [];
     for (const template of Object.keys(document.paths)) {
-      const name = document.paths[template].get.responses[200]?.content['application/json']?.schema.$ref?.split('/').pop();
-      if (!name) continue;
+      const name = document.paths[template].get?.responses[200]?.content?.['application/json']?.schema.$ref?.split('/').pop();
+      // A simulated probe serves no YAML; the tests of controls read it from a real one.
+      if (!name || template.endsWith('/yaml')) continue;
+      const params = { '/api/v1/diff': { from: 'now' }, '/api/v1/policy': { namespace: 'shop' } }[template];
       const id = encodeURIComponent(template.includes('/edges/') ? edge!.id : edge!.source);
-      const keys = Object.keys(await app.api.get<object>(template.replace('{view}', 'pods').replace('{id}', id)));
+      const keys = Object.keys(await eventually(() => app.api.get<object>(template.replace('{view}', 'pods').replace('{id}', id), params)));
       expect(keys).toEqual(expect.arrayContaining(schemas[name].required));
       expect(Object.keys(schemas[name].properties)).toEqual(expect.arrayContaining(keys));
       checked.push(name);
