@@ -14,7 +14,7 @@ import {
 } from '../../harness/index.ts';
 
 function startUnit(host, name, script) {
-  const join = `root=/sys/fs/cgroup; [ -f $root/cgroup.procs ] && trees=$root || trees="$root/systemd $root/unified"
+  const join = `root=/sys/fs/cgroup; [ -f $root/cgroup.procs ] && trees=$root || trees="$root/systemd $root/pids $root/unified"
     for tree in $trees; do mkdir -p $tree/system.slice/${name}; echo $$ >$tree/system.slice/${name}/cgroup.procs; done`;
   return start(host, 'sh', '-ec', `${join}; ${script}`);
 }
