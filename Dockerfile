@@ -42,7 +42,7 @@ COPY ui ./
 RUN npm run build
 
 FROM rust:1.95-bookworm AS build
-RUN apt-get update && apt-get install -y --no-install-recommends clang libbpf-dev
+RUN apt-get update && apt-get install -y --no-install-recommends clang
 WORKDIR /src
 COPY . ./
 COPY --from=ui /ui/dist /ui-dist

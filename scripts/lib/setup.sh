@@ -50,7 +50,7 @@ need_rust() {
 }
 
 need_compilers() {
-  need_packages gcc libc6-dev clang libbpf-dev
+  need_packages gcc libc6-dev clang
   need_rust
   [ -n "${PREBUILT_UI:-}" ] || need_node
 }
