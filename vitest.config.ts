@@ -1,5 +1,6 @@
 import { defineConfig } from 'vitest/config';
 import type { Profile } from './tests/harness/lab.ts';
+import { FileTimes } from './tests/harness/vitest/file-times.ts';
 import { NoSkips } from './tests/harness/vitest/no-skips.ts';
 
 const project = (name: string, folder: string, profile: Profile, nodes: number) => ({
@@ -18,7 +19,7 @@ const project = (name: string, folder: string, profile: Profile, nodes: number) 
 
 export default defineConfig({
   test: {
-    reporters: ['verbose', new NoSkips()],
+    reporters: ['verbose', new NoSkips(), new FileTimes()],
     teardownTimeout: 120_000,
     projects: [
       project('legacy', 'tests/lab-tests/legacy', 'legacy', 3),

@@ -1,41 +1,58 @@
 # shellcheck shell=bash
-# Runs named stages, going on after a failure, and sums them up.
+# Runs named stages, in turn or side by side, going on after a failure, and sums them up.
+# A script that runs as a stage of another adds its own stages to that one's table.
 
-summary=()
+outermost=
+if [ ! -d "${STAGES:-}" ]; then
+  outermost=1
+  STAGES=$(mktemp -d)
+  export STAGES STAGES_BEGAN=$EPOCHSECONDS
+fi
 failures=0
+declare -A running=()
+
+timed() { # timed NAME COMMAND...
+  local name=$1 began=$EPOCHSECONDS result=ok; shift
+  "$@" || result=FAILED
+  printf '%-16s %-6s %7d %7d\n' "$name" "$result" $((began - STAGES_BEGAN)) $((EPOCHSECONDS - began)) >>"$STAGES/table"
+  [ "$result" = ok ]
+}
 
 stage() { # stage NAME COMMAND...
-  local name=$1 began=$SECONDS status=0; shift
-  printf '\n=== %s\n' "$name"
-  "$@" || status=$?
-  note_stage "$name" "$status" $((SECONDS - began))
+  printf '\n=== %s\n' "$1"
+  timed "$@" || failures=$((failures + 1))
 }
 
-# Runs `COMMAND NAME` for all names at once, and prints each one's output whole.
-stages_at_once() { # stages_at_once COMMAND FOLDER-FOR-LOGS NAME...
-  local run=$1 logs=$2 began=$SECONDS name status seconds; shift 2
-  for name; do
-    { status=0; "$run" "$name" >"$logs/$name.log" 2>&1 || status=$?; echo "$status $((SECONDS - began))" >"$logs/$name.end"; } &
-  done
-  say "running $* side by side; their output is in $logs until they end"
-  wait
-  for name; do
-    printf '\n=== %s\n' "$name"
-    cat "$logs/$name.log"
-    read -r status seconds <"$logs/$name.end"
-    note_stage "$name" "$status" "$seconds"
-  done
+# Runs a stage in the background. `await_stages` prints its output whole.
+start_stage() { # start_stage NAME COMMAND...
+  say "started $1; its output is in $STAGES/$1.log until it ends"
+  timed "$@" >"$STAGES/$1.log" 2>&1 &
+  running[$!]=$1
 }
 
-note_stage() { # note_stage NAME STATUS SECONDS
-  local result=ok
-  (($2 == 0)) || { result=FAILED; failures=$((failures + 1)); }
-  summary+=("$(printf '%-12s %-6s %5d s' "$1" "$result" "$3")")
+await_stages() { # await_stages [HOW-MANY-MAY-GO-ON]
+  local pid
+  while ((${#running[@]} > ${1:-0})); do
+    for pid in "${!running[@]}"; do
+      # `wait -n` overlooks a job that ended before it was called.
+      ! kill -0 "$pid" 2>/dev/null || continue
+      wait "$pid" || failures=$((failures + 1))
+      printf '\n=== %s\n' "${running[$pid]}"
+      cat "$STAGES/${running[$pid]}.log"
+      unset "running[$pid]"
+      continue 2
+    done
+    sleep 1
+  done
 }
 
 sum_up() {
-  printf '\n'
-  printf '%s\n' "${summary[@]}"
-  printf '%-19s %5d s\n' total "$SECONDS"
+  await_stages 0
+  if [ -n "$outermost" ]; then
+    printf '\n%-23s %7s %7s\n' stage started seconds
+    sort -s -n -k3,3 "$STAGES/table"
+    printf '%-31s %7d\n' total $((EPOCHSECONDS - STAGES_BEGAN))
+    rm -r "$STAGES"
+  fi
   ((failures == 0))
 }
