@@ -16,6 +16,10 @@ use tracing_subscriber::prelude::*;
 
 use cli::Command;
 
+/// A large map is millions of small objects, which this holds in less room than the system's allocator, and faster.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Why a command gave up. Each has its own exit code.
 enum Failure {
     Failed(anyhow::Error),

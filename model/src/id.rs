@@ -1,6 +1,8 @@
 //! Node identities. Each constructor is one rule of identity; nothing else makes an ID.
 
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use data_encoding::BASE32_DNSSEC;
@@ -57,17 +59,45 @@ impl Kind {
 }
 
 /// A kind and a digest of the facts that identify one thing. IDs sort by kind first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
 pub struct NodeId {
     kind: Kind,
     digest: [u8; 15],
 }
 
+/// As one number, because every index of the graph is searched by ID.
+impl Ord for NodeId {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        u128::from_be_bytes(self.to_bytes()).cmp(&u128::from_be_bytes(other.to_bytes()))
+    }
+}
+
+impl PartialOrd for NodeId {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for NodeId {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u128(u128::from_ne_bytes(self.to_bytes()));
+    }
+}
+
+const DIGEST_TEXT: usize = 24;
+
 impl NodeId {
+    pub const MAX_TEXT: usize = "container-".len() + DIGEST_TEXT;
+
     pub fn kind(self) -> Kind {
         self.kind
     }
 
+    #[inline]
     pub fn to_bytes(self) -> [u8; 16] {
         let mut bytes = [self.kind as u8; 16];
         bytes[1..].copy_from_slice(&self.digest);
@@ -78,6 +108,16 @@ impl NodeId {
         let (&kind, digest) = bytes.split_first().ok_or(InvalidId)?;
         let kind = *Kind::ALL.get(usize::from(kind)).ok_or(InvalidId)?;
         Ok(Self { kind, digest: digest.try_into().map_err(|_| InvalidId)? })
+    }
+
+    /// Its text, as `pod-…`, made without an allocation.
+    pub fn text(self, buffer: &mut [u8; Self::MAX_TEXT]) -> &str {
+        let kind = self.kind.as_str().as_bytes();
+        let text = &mut buffer[..kind.len() + 1 + DIGEST_TEXT];
+        text[..kind.len()].copy_from_slice(kind);
+        text[kind.len()] = b'-';
+        BASE32_DNSSEC.encode_mut(&self.digest, &mut text[kind.len() + 1..]);
+        str::from_utf8(text).expect("an ID is ASCII")
     }
 
     /// The lowest and highest IDs of a kind, for range scans.
@@ -162,7 +202,7 @@ impl NodeId {
 
 impl fmt::Display for NodeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.kind.as_str(), BASE32_DNSSEC.encode_display(&self.digest))
+        f.write_str(self.text(&mut [0; Self::MAX_TEXT]))
     }
 }
 
@@ -196,6 +236,13 @@ mod tests {
         let id = NodeId::pod(NodeId::unprobed_host("default", "node1"), "a789", "a789");
         assert_eq!(id.to_string().parse::<NodeId>().unwrap(), id);
         assert!("pod-short".parse::<NodeId>().is_err());
+    }
+
+    #[test]
+    fn the_text_of_every_kind_fits() {
+        for id in Kind::ALL.map(|kind| NodeId::bounds(kind).1) {
+            assert_eq!(id.to_string(), format!("{}-{}", id.kind().as_str(), "v".repeat(DIGEST_TEXT)));
+        }
     }
 
     #[test]

@@ -11,6 +11,7 @@ pub mod id;
 mod net;
 pub mod outbox;
 pub mod report;
+mod shared;
 pub mod weight;
 pub mod wire;
 
@@ -18,6 +19,7 @@ pub use id::{Kind, NodeId};
 pub use net::{Endpoint, Ip, Protocol};
 pub use outbox::{Outbox, Section};
 pub use report::{Key, Record};
+pub use shared::Shared;
 pub use wire::{Frame, Hello};
 
 use std::time::{SystemTime, UNIX_EPOCH};

@@ -3,6 +3,7 @@
 //! A probe sends a snapshot and then deltas, numbered within an epoch. When the app meets a gap or a
 //! frame that it cannot read, it sends a [`Reply`], and the probe starts a new epoch with a snapshot.
 
+use std::cell::RefCell;
 use std::io::Read;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint};
 
 use crate::control::Allowed;
 use crate::report::{Record, TrafficUpdate, Usage};
+use crate::shared::Pool;
 use crate::weight::Weight;
 
 /// Rises only for a change that an older app cannot read.
@@ -136,6 +138,9 @@ pub struct Reply {
     /// The ticket of a call that the probe is to answer; see [`crate::control`].
     #[prost(string, tag = "3")]
     pub call: String,
+    /// Send figures only this often from now on, because the map is large. Failures and structure do not wait.
+    #[prost(uint32, optional, tag = "4")]
+    pub figures_every_ms: Option<u32>,
 }
 
 impl Reply {
@@ -180,7 +185,7 @@ impl Received {
     const ENTRIES: u32 = 8;
 
     /// Decodes one field of a frame. Taking them singly stops a small frame from unfolding into gigabytes.
-    fn take_field(&mut self, plain: &mut &[u8]) -> Result<(), FrameError> {
+    fn take_field(&mut self, plain: &mut &[u8], pool: &mut Pool) -> Result<(), FrameError> {
         let (tag, wire_type) = decode_key(plain)?;
         let mut content = *plain;
         let length = if wire_type == WireType::LengthDelimited { decode_varint(&mut content)? as usize } else { 0 };
@@ -202,7 +207,13 @@ impl Received {
         self.left_out |= oversized.is_some();
         self.frame.removals.extend(oversized);
         self.weight += size_of_val(&self.frame.removals[removals..]);
-        if self.weight > MAX_FRAME_WEIGHT { Err(FrameError::TooHeavy) } else { Ok(()) }
+        if self.weight > MAX_FRAME_WEIGHT {
+            return Err(FrameError::TooHeavy);
+        }
+        if let Some(record) = self.frame.entries.get_mut(entries).and_then(|entry| entry.record.as_mut()) {
+            pool.compact(record);
+        }
+        Ok(())
     }
 }
 
@@ -222,20 +233,10 @@ impl Frame {
     }
 
     pub fn read(bytes: &[u8]) -> Result<Received, FrameError> {
-        let most = Self::declared_size(bytes).unwrap_or(usize::MAX).min(MAX_DECODED_BYTES);
-        if bytes.len() > MAX_FRAME_BYTES {
-            return Err(FrameError::TooLarge);
-        }
-        let mut decoder = zstd::Decoder::with_buffer(bytes)?;
-        decoder.window_log_max(MAX_DECODED_BYTES.ilog2())?;
-        let mut plain = Vec::new();
-        decoder.take(most as u64 + 1).read_to_end(&mut plain)?;
-        if plain.len() > most {
-            return Err(FrameError::ExpandsTooFar);
-        }
-        let (mut received, mut plain) = (Received::default(), plain.as_slice());
+        let plain = Self::decompress(bytes)?;
+        let (mut received, mut plain, mut pool) = (Received::default(), plain.as_slice(), Pool::default());
         while !plain.is_empty() {
-            received.take_field(&mut plain)?;
+            received.take_field(&mut plain, &mut pool)?;
         }
         if received.frame.version != VERSION {
             return Err(FrameError::Version(received.frame.version));
@@ -244,6 +245,26 @@ impl Frame {
             return Err(FrameError::TooHeavy);
         }
         Ok(received)
+    }
+
+    fn decompress(bytes: &[u8]) -> Result<Vec<u8>, FrameError> {
+        thread_local! {
+            /// Making one costs more than a heartbeat's decompression.
+            static CONTEXT: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+        }
+        if bytes.len() > MAX_FRAME_BYTES {
+            return Err(FrameError::TooLarge);
+        }
+        match Self::declared_size(bytes) {
+            Some(size) if size > MAX_DECODED_BYTES => Err(FrameError::ExpandsTooFar),
+            Some(size) => Ok(CONTEXT.with_borrow_mut(|context| context.decompress(bytes, size))?),
+            None => {
+                let (mut decoder, mut plain) = (zstd::Decoder::with_buffer(bytes)?, Vec::new());
+                decoder.window_log_max(MAX_DECODED_BYTES.ilog2())?;
+                decoder.take(MAX_DECODED_BYTES as u64 + 1).read_to_end(&mut plain)?;
+                if plain.len() > MAX_DECODED_BYTES { Err(FrameError::ExpandsTooFar) } else { Ok(plain) }
+            }
+        }
     }
 }
 

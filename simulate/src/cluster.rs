@@ -57,7 +57,7 @@ fn meta(world: &World, uid: String, namespace: &str, name: &str) -> Meta {
 
 /// Of an object that is named after a workload.
 fn meta_of(world: &World, workload: &Workload, seed: Seed) -> Meta {
-    Meta { labels: workload.labels(), ..meta(world, seed.uuid(), &workload.namespace, workload.component.name) }
+    Meta { labels: workload.labels().into(), ..meta(world, seed.uuid(), &workload.namespace, workload.component.name) }
 }
 
 fn node(world: &World, host: &Host) -> Node {
@@ -66,7 +66,7 @@ fn node(world: &World, host: &Host) -> Node {
         ("topology.kubernetes.io/zone".into(), ["zone-a", "zone-b", "zone-c"][host.seed.below(3)].into()),
     ]);
     Node {
-        meta: Meta { labels, ..meta(world, host.seed.uuid(), "", &host.name) },
+        meta: Meta { labels: labels.into(), ..meta(world, host.seed.uuid(), "", &host.name) },
         addresses: vec![host.ip],
         pod_cidrs: vec![format!("{}/24", host.pod_network)],
         machine_id: machine(host).machine_id,

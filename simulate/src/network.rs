@@ -154,7 +154,7 @@ fn flow(at: Pod, owner: Owner, direction: Direction, client: Ip, dialled: Endpoi
         network: at.network(),
         protocol: Protocol::Tcp.into(),
         direction: direction.into(),
-        owner,
+        owner: owner.into(),
         client,
         client_translated: client,
         dialled,

@@ -218,7 +218,7 @@ impl Pod<'_> {
                 uid: self.kubelet_uid(),
                 name: self.name(),
                 namespace: workload.namespace.clone(),
-                labels: self.labels(),
+                labels: self.labels().into(),
                 owner: config_hash.is_empty().then(|| workload.pod_owner()),
                 created_ms: self.life.born_ms,
                 ..Meta::default()

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use heddle_model::wire::HEARTBEAT;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -19,6 +20,15 @@ const CREDIT: Duration = Duration::from_secs(20);
 /// Bytes of records in memory, each second.
 const HOST_RATE: f64 = (4 << 20) as f64;
 const CLUSTER_RATE: f64 = (64 << 20) as f64;
+
+/// For each this many probes, figures are asked for one heartbeat further apart.
+const PROBES_PER_BEAT: usize = 500;
+const MOST_BEATS: usize = 5;
+
+/// Figures are nearly all that probes send, so the probes of a large map are asked to send them less often.
+pub(super) fn figures_every(probes: usize) -> Duration {
+    HEARTBEAT * probes.div_ceil(PROBES_PER_BEAT).clamp(1, MOST_BEATS) as u32
+}
 
 /// Counts what was put in the report log.
 #[derive(Default)]

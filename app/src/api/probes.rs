@@ -9,7 +9,7 @@ use axum::extract::{ConnectInfo, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
-use heddle_model::wire::{FrameError, LEFT_OUT, MAX_FRAME_BYTES, Reply};
+use heddle_model::wire::{FrameError, HEARTBEAT, LEFT_OUT, MAX_FRAME_BYTES, Reply};
 use heddle_model::{Frame, now_ms};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_tungstenite::tungstenite;
@@ -18,7 +18,7 @@ use super::Api;
 use super::controls::switchboard::Plug;
 use super::extract::NoParams;
 use super::metrics::Counted;
-use super::pace::Pace;
+use super::pace::{self, Pace};
 use super::principal::Reporter;
 use super::problem::problem;
 use super::refusals::Reason;
@@ -61,6 +61,7 @@ pub(super) async fn ingest(
             assembler: Assembler::under(reporter.warrant.clone()),
             reporter,
             pace: Pace::new(),
+            figures_every: HEARTBEAT,
         }
         .run()
     }))
@@ -73,6 +74,8 @@ struct Connection {
     assembler: Assembler,
     reporter: Reporter,
     pace: Pace,
+    /// As the probe was last told.
+    figures_every: Duration,
     calls: Plug,
 }
 
@@ -111,6 +114,7 @@ impl Connection {
 
     async fn receive(&mut self) -> Result<(), End> {
         self.pace.wait().await;
+        self.set_pace().await?;
         let message = tokio::select! {
             message = timeout(SILENCE, self.socket.recv()) => message,
             Some(call) = self.calls.tickets.recv() => {
@@ -132,6 +136,17 @@ impl Connection {
             }
             Some(Err(_)) | None => Err(End::Gone),
         }
+    }
+
+    async fn set_pace(&mut self) -> Result<(), End> {
+        // The map lags behind the connections while they pour in, and holds more than they do among replicas.
+        let connected = self.api.metrics.probes.get().try_into().unwrap_or(0);
+        let wanted = pace::figures_every(self.api.snapshots.borrow().speakers().len().max(connected));
+        if std::mem::replace(&mut self.figures_every, wanted) == wanted {
+            return Ok(());
+        }
+        let figures_every_ms = Some(wanted.as_millis() as u32);
+        self.write(Message::binary(Reply { figures_every_ms, ..Reply::default() }.to_bytes())).await
     }
 
     async fn take(&mut self, bytes: Bytes) -> Result<(), End> {

@@ -119,24 +119,24 @@ async fn keep_rendering(api: &Api, key: &Key, sender: &watch::Sender<Latest>) ->
     let mut current: Option<Arc<Rendering>> = None;
     let mut refresh_at = Instant::now();
     loop {
-        let (request, previous, due) = (request.clone(), current.clone(), Instant::now() >= refresh_at);
+        let (asked, previous, due) = (request.clone(), current.clone(), Instant::now() >= refresh_at);
         let render = api.read(&scope, move |snapshot| {
             let started = Instant::now();
-            let view = views::render(snapshot, &request)?;
+            let view = views::render(snapshot, &asked)?;
             let next = match previous {
                 Some(previous) => previous.followed_by(view, due),
                 None => Some(Rendering::first(view)),
             };
-            Ok((next, snapshot.version, started.elapsed()))
+            Ok((next, asked.version(snapshot), started.elapsed()))
         });
         let (next, version, cost) = render.await?;
         if let Some(next) = next {
             sender.send_replace(Some(Ok(current.insert(Arc::new(next)).clone())));
             refresh_at = Instant::now() + REFRESH;
         }
-        // Resting for twice the work holds one view to a third of a core.
-        sleep((cost * 2).max(LEAST_REST)).await;
-        let _ = timeout_at(refresh_at, snapshots.wait_for(|snapshot| snapshot.version != version)).await;
+        // Resting for four times the work holds one view to a fifth of a core.
+        sleep((cost * 4).max(LEAST_REST)).await;
+        let _ = timeout_at(refresh_at, snapshots.wait_for(|snapshot| request.version(snapshot) != version)).await;
     }
 }
 

@@ -3,52 +3,57 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use heddle_model::NodeId;
 use ipnet::IpNet;
 use smallvec::SmallVec;
 
 use super::derive::{self, Derived, Reader};
+use super::drafts::Drafts;
+use super::topic::Tag;
 use super::{Facts, Topic};
 use crate::graph::{FactId, Node, Snapshot};
 
 #[derive(Default)]
 pub struct Cells {
     cells: Vec<Cell>,
-    /// (topic, fact that read it). Half a digest will do: a clash costs one needless derivation.
-    readers: BTreeSet<(u64, FactId)>,
-    /// Many facts can describe one node, as each pod does its namespace. Equal drafts are counted.
-    drafts: HashMap<NodeId, Drafts>,
+    /// A topic's tag, and in the low half, a fact that read it.
+    readers: BTreeSet<u64>,
+    drafts: Drafts,
     /// (stage, fact), so that a fact is derived after the nodes that it reads.
     due: BTreeSet<(u8, FactId)>,
 }
 
-type Drafts = SmallVec<[(Arc<Node>, u32); 1]>;
-
 #[derive(Default)]
 struct Cell {
-    read: Box<[u64]>,
-    drafts: Box<[Arc<Node>]>,
-    attached_to: Box<[NodeId]>,
+    /// Sorted.
+    read: Box<[Tag]>,
+    made: Box<[Made]>,
+}
+
+enum Made {
+    Draft(Arc<Node>),
+    AttachmentTo(NodeId),
 }
 
 impl Cells {
     pub fn settle(&mut self, facts: &mut Facts, graph: &mut Snapshot, networks: &[(String, IpNet)]) {
-        let changes = facts.take_changes();
+        let mut changes = facts.take_changes();
+        changes.signs.into_iter().for_each(|flow| graph.touch_links(flow));
         self.due.extend(changes.facts.into_iter().map(|id| (stage(facts, id), id)));
+        changes.topics.sort_unstable();
+        changes.topics.dedup();
         for topic in changes.topics {
             self.wake(facts, topic);
         }
         while let Some((_, id)) = self.due.pop_first() {
-            let reader = Reader::new(facts, graph).with_networks(networks);
-            let derived = reader.derive(id);
+            let derived = Reader::deriving(facts, &self.drafts, networks).derive(id);
             self.store(id, derived, facts, graph);
         }
     }
 
-    fn wake(&mut self, facts: &Facts, topic: u64) {
-        let readers = self.readers.range((topic, 0)..=(topic, FactId::MAX));
-        self.due.extend(readers.map(|&(_, id)| (stage(facts, id), id)));
+    fn wake(&mut self, facts: &Facts, topic: Tag) {
+        let readers = self.readers.range(reader(topic, 0)..=reader(topic, FactId::MAX));
+        self.due.extend(readers.map(|&reader| (stage(facts, reader as FactId), reader as FactId)));
     }
 
     fn store(&mut self, id: FactId, derived: Derived, facts: &Facts, graph: &mut Snapshot) {
@@ -57,60 +62,49 @@ impl Cells {
         }
         let old = std::mem::take(&mut self.cells[id as usize]);
         for topic in old.read.iter().filter(|topic| derived.read.binary_search(topic).is_err()) {
-            self.readers.remove(&(*topic, id));
+            self.readers.remove(&reader(*topic, id));
         }
         let newly_read = derived.read.iter().filter(|topic| old.read.binary_search(topic).is_err());
-        self.readers.extend(newly_read.map(|topic| (*topic, id)));
-
-        old.attached_to.iter().for_each(|node| graph.attach(*node, id, None));
-        derived.attached_to.iter().for_each(|node| graph.attach(*node, id, facts.get(id).cloned()));
+        self.readers.extend(newly_read.map(|topic| reader(*topic, id)));
         graph.set_links(id, derived.links);
 
-        let drafts: Box<[_]> = derived.nodes.into_iter().map(|node| self.add_draft(node)).collect();
-        old.drafts.iter().for_each(|draft| self.remove_draft(draft));
-        for draft in drafts.iter().chain(&old.drafts) {
-            self.publish(draft.id, facts, graph);
+        let mut made = Vec::with_capacity(derived.nodes.len() + derived.attached_to.len());
+        let mut contested = SmallVec::<[NodeId; 4]>::new();
+        for node in derived.nodes {
+            let (draft, is_new) = self.drafts.add(node);
+            contested.extend(is_new.then_some(draft.id));
+            made.push(Made::Draft(draft));
         }
-        self.cells[id as usize] = Cell { read: derived.read.into(), drafts, attached_to: derived.attached_to.into() };
-    }
-
-    fn add_draft(&mut self, node: Node) -> Arc<Node> {
-        let drafts = self.drafts.entry(node.id).or_default();
-        let index = drafts.iter().position(|(draft, _)| **draft == node).unwrap_or_else(|| {
-            drafts.push((Arc::new(node), 0));
-            drafts.len() - 1
-        });
-        drafts[index].1 += 1;
-        drafts[index].0.clone()
-    }
-
-    fn remove_draft(&mut self, node: &Arc<Node>) {
-        let Some(drafts) = self.drafts.get_mut(&node.id) else { return };
-        drafts.retain(|(draft, count)| {
-            *count -= u32::from(Arc::ptr_eq(draft, node));
-            *count > 0
-        });
-        if drafts.is_empty() {
-            self.drafts.remove(&node.id);
+        for old in old.made {
+            match old {
+                Made::Draft(draft) => contested.extend(self.drafts.remove(&draft).then_some(draft.id)),
+                Made::AttachmentTo(node) if derived.attached_to.contains(&node) => {}
+                Made::AttachmentTo(node) => graph.attach(node, id, None),
+            }
         }
+        for node in derived.attached_to {
+            graph.attach(node, id, facts.get(id).cloned());
+            made.push(Made::AttachmentTo(node));
+        }
+        contested.into_iter().for_each(|node| self.publish(node, facts, graph));
+        self.cells[id as usize] = Cell { read: derived.read.as_slice().into(), made: made.into() };
     }
 
-    /// Puts the best informed draft of a node in the graph.
     fn publish(&mut self, id: NodeId, facts: &Facts, graph: &mut Snapshot) {
-        let drafts = self.drafts.get(&id).into_iter().flatten().map(|(draft, _)| draft);
-        let best = drafts.max_by_key(|node| {
-            (!node.unprobed, !node.transient, node.facts.len(), &node.name, &node.subkind, &node.state, &node.place)
-        });
-        let old = graph.node(id);
-        if old.map(Arc::as_ptr) == best.map(Arc::as_ptr) {
+        let (old, best) = (graph.node(id), self.drafts.choose(id));
+        if old.map(Arc::as_ptr) == best.as_ref().map(Arc::as_ptr) {
             return;
         }
-        let moved = old.map(|node| &node.place) != best.map(|node| &node.place);
-        graph.set_node(id, best.cloned());
+        let moved = old.map(|node| &node.place) != best.as_ref().map(|node| &node.place);
+        graph.set_node(id, best);
         if moved {
-            self.wake(facts, Topic::Place(id).digest() as u64);
+            self.wake(facts, Topic::Place(id).digest() as Tag);
         }
     }
+}
+
+fn reader(topic: Tag, fact: FactId) -> u64 {
+    u64::from(topic) << FactId::BITS | u64::from(fact)
 }
 
 fn stage(facts: &Facts, id: FactId) -> u8 {

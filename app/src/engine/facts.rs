@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use heddle_model::Record;
-use heddle_model::report::Traffic;
 use heddle_model::wire::Entry;
-use smallvec::SmallVec;
 
 use super::election::{self, Seat};
+use super::filed::Filed;
 use super::probe::{ANCHOR_SLOT, Probe, Row};
-use super::topic::{self, Topic};
+use super::topic::{self, Tag, Topic};
 use crate::findings::Clue;
 use crate::graph::{Fact, FactId, Origin, Stored};
 use crate::ingest::{Event, Update};
@@ -29,16 +28,17 @@ pub struct Facts {
 /// What has changed since the graph was last derived.
 #[derive(Default)]
 pub(super) struct Changes {
-    pub facts: HashSet<FactId>,
-    pub topics: HashSet<u64>,
+    pub facts: Vec<FactId>,
+    pub topics: Vec<Tag>,
+    /// Flows whose figures have changed their signs.
+    pub signs: Vec<FactId>,
 }
 
 #[derive(Default)]
 struct Index {
     facts: Vec<Option<Fact>>,
     free: Vec<FactId>,
-    /// Each list is sorted by content, so that no reader can see the order of arrival.
-    filed: HashMap<u128, SmallVec<[Fact; 1]>>,
+    filed: Filed,
     failing: BTreeSet<FactId>,
     clues: BTreeSet<(Clue, FactId)>,
     changes: Changes,
@@ -70,7 +70,7 @@ impl Facts {
     }
 
     pub(super) fn filed_under(&self, digest: u128) -> &[Fact] {
-        self.index.filed.get(&digest).map_or(&[], |facts| facts)
+        self.index.filed.get(digest)
     }
 
     pub(super) fn take_changes(&mut self) -> Changes {
@@ -105,6 +105,7 @@ impl Facts {
         let mut removals = update.removals;
         if update.snapshot {
             (probe.epoch, probe.connected) = (update.epoch, true);
+            probe.rows.reserve(update.entries.len().saturating_sub(probe.rows.len()));
             let kept: HashSet<u64> = update.entries.iter().map(|entry| entry.slot).collect();
             removals = probe.rows.keys().copied().filter(|slot| !kept.contains(slot)).collect();
         }
@@ -158,9 +159,10 @@ impl Index {
             return;
         }
         probe.origin = origin.map(Arc::new);
-        for row in probe.rows.values_mut() {
-            self.refile(row, probe.origin.as_ref());
-        }
+        // In the order in which they were stored, so that a walk over the facts is one through memory.
+        let mut rows: Vec<_> = probe.rows.iter_mut().collect();
+        rows.sort_unstable_by_key(|(slot, _)| **slot);
+        rows.into_iter().for_each(|(_, row)| self.refile(row, probe.origin.as_ref()));
     }
 
     fn enter(&mut self, probe: &mut Probe, entry: Entry, whole: bool, received_ms: i64) {
@@ -177,29 +179,26 @@ impl Index {
             }
         }
         let Some(row) = probe.rows.get(&entry.slot) else { return };
-        let Some(mut meter) = row.stored.meter.as_ref().map(|meter| meter.lock()) else { return };
         if let Some(usage) = entry.usage {
-            meter.record_usage(received_ms, usage);
+            row.stored.record_usage(received_ms, usage);
         }
         if let Some(mut update) = entry.traffic {
             update.keep_from_ms = update.keep_from_ms.filter(|_| !whole);
-            let before = meter.traffic().earliest_ms();
-            meter.record_traffic(update);
-            if let Some(fact) = row.fact {
-                // Links leave out the time before a flow's figures begin.
-                if meter.traffic().earliest_ms() < before {
-                    self.changes.facts.insert(fact);
-                }
-                self.note_failures(fact, meter.traffic());
+            let (earliest_ms, before) = (row.stored.earliest_ms(), row.stored.counts());
+            row.stored.record_traffic(update);
+            let (Some(id), after) = (row.fact, row.stored.counts()) else { return };
+            // Links leave out the time before a flow's figures begin.
+            if row.stored.earliest_ms() < earliest_ms {
+                self.changes.facts.push(id);
             }
-        }
-    }
-
-    fn note_failures(&mut self, id: FactId, traffic: &Traffic) {
-        if traffic.slices.iter().any(|slice| slice.refused > 0 || slice.timed_out > 0) {
-            self.failing.insert(id);
-        } else {
-            self.failing.remove(&id);
+            if after.signs() != before.signs() {
+                self.changes.signs.push(id);
+                if after.failed() > 0 {
+                    self.failing.insert(id)
+                } else {
+                    self.failing.remove(&id)
+                };
+            }
         }
     }
 
@@ -216,39 +215,27 @@ impl Index {
             (self.facts.len() - 1) as FactId
         });
         for digest in topic::digests_of(&fact) {
-            let list = self.filed.entry(digest).or_default();
-            list.insert(list.partition_point(|other| order(other) < order(&fact)), fact.clone());
-            self.changes.topics.insert(digest as u64);
+            self.filed.insert(digest, fact.clone());
+            self.changes.topics.push(digest as Tag);
         }
-        fact.traffic(|traffic| self.note_failures(id, traffic));
+        self.failing.extend((fact.counts().failed() > 0).then_some(id));
         self.clues.extend(Clue::all_in(&fact).map(|clue| (clue, id)));
         self.facts[id as usize] = Some(fact);
-        self.changes.facts.insert(id);
+        self.changes.facts.push(id);
         id
     }
 
     fn remove(&mut self, id: FactId) {
         let Some(fact) = self.facts[id as usize].take() else { return };
         for digest in topic::digests_of(&fact) {
-            let Some(list) = self.filed.get_mut(&digest) else { continue };
-            let first = list.partition_point(|other| order(other) < order(&fact));
-            if let Some(offset) = list[first..].iter().position(|other| *other == fact) {
-                list.remove(first + offset);
-            }
-            if list.is_empty() {
-                self.filed.remove(&digest);
-            }
-            self.changes.topics.insert(digest as u64);
+            self.filed.remove(digest, &fact);
+            self.changes.topics.push(digest as Tag);
         }
         for clue in Clue::all_in(&fact) {
             self.clues.remove(&(clue, id));
         }
         self.failing.remove(&id);
         self.free.push(id);
-        self.changes.facts.insert(id);
+        self.changes.facts.push(id);
     }
-}
-
-fn order(fact: &Fact) -> impl Ord {
-    (fact.origin.host, &fact.origin.cluster, fact.record())
 }

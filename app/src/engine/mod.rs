@@ -7,8 +7,10 @@
 
 mod cells;
 pub(crate) mod derive;
+mod drafts;
 mod election;
 mod facts;
+mod filed;
 mod probe;
 mod status;
 #[cfg(test)]
@@ -37,6 +39,16 @@ const LOG_CAPACITY: usize = 1024;
 const PUBLISH_EVERY: Duration = Duration::from_millis(100);
 /// How often silence, findings and the status page are looked at.
 const REVIEW_EVERY: Duration = Duration::from_secs(1);
+/// A large map is reviewed less often, to hold that to this part of the time.
+const REVIEW_SHARE: u32 = 25;
+const SLOWEST_REVIEW: Duration = Duration::from_secs(5);
+/// Events that come this close together are taken in one waking.
+const GATHER: Duration = Duration::from_millis(20);
+/// After work this long, probes may have waited to be heard, and for a while their silence is not held against them.
+const STALL: Duration = Duration::from_secs(2);
+const GRACE_MS: i64 = 6_000;
+/// An engine that stalls again and again must still notice a probe that has gone.
+const LONGEST_DOUBT_MS: i64 = 60_000;
 
 #[derive(Default)]
 pub struct Settings {
@@ -54,6 +66,8 @@ pub struct Engine {
     networks: Vec<(String, IpNet)>,
     doctor: Doctor,
     history: Option<Arc<Store>>,
+    /// From when and until when the probes' silence may be the engine's own fault.
+    doubt: std::ops::Range<i64>,
 }
 
 impl Engine {
@@ -65,6 +79,7 @@ impl Engine {
             networks: settings.networks,
             doctor: Doctor::new(settings.mutes),
             history: settings.history,
+            doubt: 0..0,
         }
     }
 
@@ -74,7 +89,7 @@ impl Engine {
 
     /// Brings the graph up to date with every event so far.
     pub fn settle(&mut self, now_ms: i64) -> &Snapshot {
-        self.facts.elect(now_ms);
+        self.facts.elect(self.heard_until(now_ms));
         self.cells.settle(&mut self.facts, &mut self.graph, &self.networks);
         self.graph.at_ms = now_ms;
         &self.graph
@@ -82,7 +97,7 @@ impl Engine {
 
     /// As [`Engine::settle`], and also does what the passing of time calls for.
     pub fn review(&mut self, now_ms: i64) -> &Snapshot {
-        self.facts.note_silence(now_ms);
+        self.facts.note_silence(self.heard_until(now_ms));
         self.settle(now_ms);
         self.facts.history = self.history.as_deref().map(Store::troubles).unwrap_or_default();
         let speaker =
@@ -90,28 +105,45 @@ impl Engine {
         self.graph.set_speakers(self.facts.probes().filter_map(speaker).collect());
         let findings = self.doctor.examine(&self.facts, &self.graph, now_ms);
         self.graph.set_findings(findings);
-        self.graph.set_status(status::of(&self.facts, &self.graph, now_ms));
+        self.graph.set_status(status::of(&self.facts, &self.graph, self.heard_until(now_ms)));
         &self.graph
+    }
+
+    /// Says that no event was taken between these times.
+    fn note_stall(&mut self, from_ms: i64, until_ms: i64) {
+        self.doubt = if self.doubt.contains(&from_ms) { self.doubt.start } else { from_ms }..until_ms + GRACE_MS;
+    }
+
+    /// The time by which silence is judged.
+    fn heard_until(&self, now_ms: i64) -> i64 {
+        if self.doubt.contains(&now_ms) { self.doubt.start.max(now_ms - LONGEST_DOUBT_MS) } else { now_ms }
     }
 
     async fn run(mut self, mut log: mpsc::Receiver<Event>, published: watch::Sender<Arc<Snapshot>>) {
         let mut next_review = Instant::now();
         loop {
-            let graph = if Instant::now() >= next_review {
-                next_review = Instant::now() + REVIEW_EVERY;
-                self.review(now_ms())
-            } else {
-                self.settle(now_ms())
-            };
-            published.send_replace(Arc::new(graph.clone()));
-            let mut deadline = next_review;
-            while let Ok(event) = tokio::time::timeout_at(deadline.into(), log.recv()).await {
-                let Some(event) = event else { return };
-                deadline = deadline.min(Instant::now() + PUBLISH_EVERY);
-                self.apply(event);
-                // A backlog is worked off first, or the probes at the end of it would seem silent.
-                if Instant::now() >= deadline + REVIEW_EVERY {
-                    break;
+            let (started, started_ms) = (Instant::now(), now_ms());
+            self.settle(started_ms);
+            if started.elapsed() >= STALL {
+                self.note_stall(started_ms, now_ms());
+            }
+            let reviewing = Instant::now();
+            if reviewing >= next_review {
+                self.review(now_ms());
+                next_review = reviewing + (reviewing.elapsed() * REVIEW_SHARE).clamp(REVIEW_EVERY, SLOWEST_REVIEW);
+            }
+            published.send_replace(Arc::new(self.graph.clone()));
+
+            let Ok(first) = tokio::time::timeout_at(next_review.into(), log.recv()).await else { continue };
+            let Some(first) = first else { return };
+            self.apply(first);
+            let publish_at = Instant::now() + PUBLISH_EVERY;
+            // A backlog is worked off first, or the probes at the end of it would seem silent.
+            while Instant::now() < publish_at + REVIEW_EVERY {
+                match log.try_recv() {
+                    Ok(event) => self.apply(event),
+                    Err(_) if Instant::now() < publish_at => std::thread::sleep(GATHER),
+                    Err(_) => break,
                 }
             }
         }

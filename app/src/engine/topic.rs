@@ -5,8 +5,12 @@ use std::sync::LazyLock;
 
 use heddle_model::report::{Direction, Flow, Pod};
 use heddle_model::{Endpoint, Ip, NodeId, Record};
+use smallvec::SmallVec;
 
 use crate::graph::Fact;
+
+/// The low bits of a digest, by which readers are found. A clash costs one needless derivation.
+pub type Tag = u32;
 
 /// The first field is a host or a cluster's name. Protocols are in their wire form.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -97,8 +101,8 @@ impl<'a> Topic<'a> {
     }
 }
 
-pub(super) fn digests_of(fact: &Fact) -> Vec<u128> {
-    let mut digests = Vec::new();
+pub(super) fn digests_of(fact: &Fact) -> SmallVec<[u128; 4]> {
+    let mut digests = SmallVec::new();
     let mut file = |topic: Topic<'_>| digests.push(topic.digest());
     match fact.origin.host {
         Some(host) => of_host_record(host, fact, &mut file),

@@ -74,7 +74,16 @@ pub fn listener(network: u64, local: &str, owner: Owner) -> Listener {
 pub fn call(network: u64, owner: Owner, client: &str, server: &str) -> Flow {
     let (client, server) = (ip(client), at(server));
     let method = Method::Ebpf.into();
-    Flow { network, owner, client, client_translated: client, dialled: server, server, method, ..Flow::default() }
+    Flow {
+        network,
+        owner: owner.into(),
+        client,
+        client_translated: client,
+        dialled: server,
+        server,
+        method,
+        ..Flow::default()
+    }
 }
 
 pub fn accepted(network: u64, owner: Owner, client: &str, server: &str) -> Flow {

@@ -60,8 +60,11 @@ impl World {
 
         let start = |name: &str, node, pod_address: &str, owner| {
             let app = name.split('-').next().unwrap();
-            let pod =
-                pod(Meta { owner, labels: labels(&[("app", app)]), ..meta("shop", name) }, node, Some(pod_address));
+            let pod = pod(
+                Meta { owner, labels: labels(&[("app", app)]).into(), ..meta("shop", name) },
+                node,
+                Some(pod_address),
+            );
             let network = pod_address.rsplit('.').next().unwrap().parse().unwrap();
             world.run_pod(&pod, network, network as u32, app)
         };

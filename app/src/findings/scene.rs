@@ -35,7 +35,7 @@ impl<'a> Scene<'a> {
                 watchers.insert(&*origin.cluster, probe);
             }
         }
-        Self { facts, graph, reader: Reader::new(facts, graph), now_ms, hosts, watchers, failures: OnceCell::new() }
+        Self { facts, graph, reader: Reader::new(facts), now_ms, hosts, watchers, failures: OnceCell::new() }
     }
 
     pub fn live_hosts(&self) -> impl Iterator<Item = (NodeId, &'a Origin)> {

@@ -1,11 +1,13 @@
 //! A record, who said it, and its live figures.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use heddle_model::report::{Traffic, TrafficUpdate, Usage};
 use heddle_model::{Hello, NodeId, Record};
 use parking_lot::Mutex;
+
+use super::Counts;
+use super::meter::{Meter, Packed, Readings};
 
 /// Names a fact for as long as the engine holds it.
 pub type FactId = u32;
@@ -22,20 +24,21 @@ impl Fact {
     }
 
     pub fn usage(&self) -> Option<Usage> {
-        Some(self.stored.meter.as_ref()?.lock().usage.back()?.1)
+        self.stored.meter.lock().readings()?.latest()
     }
 
     /// Readings by the app's clock, oldest first. A probe sends one only when it changes.
     pub fn usage_history(&self) -> Vec<(i64, Usage)> {
-        self.stored.meter.as_ref().map_or_else(Vec::new, |meter| meter.lock().usage.iter().copied().collect())
+        self.stored.meter.lock().readings().map(Readings::all).unwrap_or_default()
     }
 
-    /// Reads the figures under their lock, which the engine needs too: keep `read` short, and do not nest.
-    pub fn traffic<T>(&self, read: impl FnOnce(&Traffic) -> T) -> T {
-        match &self.stored.meter {
-            Some(meter) => read(&meter.lock().traffic),
-            None => read(&Traffic::default()),
-        }
+    /// Slice by slice. [`Fact::counts`] costs far less.
+    pub fn traffic(&self) -> Traffic {
+        self.stored.meter.lock().packed().map(Packed::unpack).unwrap_or_default()
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.stored.counts()
     }
 }
 
@@ -67,45 +70,36 @@ impl Origin {
 #[derive(Debug)]
 pub struct Stored {
     pub record: Record,
-    /// Passed on to each new version of the record.
-    pub meter: Option<Arc<Mutex<Meter>>>,
+    meter: Mutex<Meter>,
 }
 
 impl Stored {
+    /// A new version of a record takes over the figures of the previous one.
     pub fn new(record: Record, previous: Option<&Self>) -> Self {
-        use Record::{Container, FailedLookup, Flow, Host, Process, Translation};
-        let measured =
-            matches!(record, Host(_) | Process(_) | Container(_) | Flow(_) | Translation(_) | FailedLookup(_));
-        let meter = measured.then(|| previous.and_then(|previous| previous.meter.clone()).unwrap_or_default());
-        Self { record, meter }
+        let alike = previous.filter(|it| std::mem::discriminant(&it.record) == std::mem::discriminant(&record));
+        Self { meter: Mutex::new(alike.map(|it| it.meter.lock().clone()).unwrap_or_default()), record }
     }
-}
 
-#[derive(Debug, Default)]
-pub struct Meter {
-    usage: VecDeque<(i64, Usage)>,
-    traffic: Traffic,
-}
+    pub fn counts(&self) -> Counts {
+        self.meter.lock().packed().map(Packed::counts).unwrap_or_default()
+    }
 
-impl Meter {
-    /// Two minutes or more of readings.
-    const READINGS: usize = 40;
+    /// No connection that the figures count is placed before this time, on the probe's clock.
+    pub fn earliest_ms(&self) -> i64 {
+        self.meter.lock().packed().map_or(i64::MAX, Packed::earliest_ms)
+    }
 
-    pub fn record_usage(&mut self, at_ms: i64, usage: Usage) {
-        if self.usage.back().is_some_and(|(_, last)| *last == usage) {
-            return;
+    pub fn record_usage(&self, at_ms: i64, usage: Usage) {
+        if matches!(self.record, Record::Host(_) | Record::Process(_) | Record::Container(_))
+            && let Meter::Usage(readings) = &mut *self.meter.lock()
+        {
+            readings.record(at_ms, usage);
         }
-        if self.usage.len() == Self::READINGS {
-            self.usage.pop_front();
+    }
+
+    pub fn record_traffic(&self, update: TrafficUpdate) {
+        if matches!(self.record, Record::Flow(_) | Record::Translation(_) | Record::FailedLookup(_)) {
+            self.meter.lock().record_traffic(update);
         }
-        self.usage.push_back((at_ms, usage));
-    }
-
-    pub fn record_traffic(&mut self, update: TrafficUpdate) {
-        self.traffic.apply(update);
-    }
-
-    pub fn traffic(&self) -> &Traffic {
-        &self.traffic
     }
 }

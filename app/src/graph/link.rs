@@ -1,13 +1,14 @@
 //! A flow joined to its two ends. Views fold links into edges.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use heddle_model::report::{Slice, Traffic};
 use heddle_model::{Endpoint, NodeId, Protocol};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
-use super::{Fact, Place};
-use crate::schema::{EdgeMetrics, Evidence};
+use super::{Counts, Fact, Place};
+use crate::schema::Evidence;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Link {
@@ -62,38 +63,66 @@ impl Link {
         self.legs.iter().filter_map(|leg| leg.ends.as_ref()).flat_map(|(source, target)| [source.id, target.id])
     }
 
+    pub(super) fn places(&self) -> impl Iterator<Item = &Place> {
+        self.legs
+            .iter()
+            .filter_map(|leg| leg.ends.as_ref())
+            .flat_map(|(source, target)| [&*source.place, &*target.place])
+    }
+
+    /// Whether all of its flow's figures belong to its one leg.
+    pub fn is_plain(&self) -> bool {
+        matches!(&self.legs[..], [only] if !only.vacant) && self.hop.as_ref().is_none_or(|hop| hop.spread.is_empty())
+    }
+
     /// The figures of each leg that has both its ends and saw traffic in the window.
     pub fn active_legs(&self) -> impl Iterator<Item = (&Leg, &(End, End), Counts)> {
-        let share = self.share();
-        let mut counts: SmallVec<[Counts; 2]> = smallvec![Counts::default(); self.legs.len()];
-        self.flow.traffic(|traffic| {
-            self.apportion(traffic, |leg, _, part| counts[leg].add(&part));
-        });
-        self.legs.iter().zip(counts).filter_map(move |(leg, counts)| {
-            let counts = counts.scaled(share);
-            Some((leg, leg.ends.as_ref()?, counts)).filter(|_| counts.active())
-        })
+        let counts = if self.is_plain() { SmallVec::from_buf([self.flow.counts()]) } else { self.counts_by_leg() };
+        let legs = self.legs.iter().zip(counts).filter(|(_, counts)| counts.active());
+        legs.filter_map(|(leg, counts)| Some((leg, leg.ends.as_ref()?, counts)))
+    }
+
+    fn counts_by_leg(&self) -> SmallVec<[Counts; 1]> {
+        let (share, mut counts) = (self.share(), vec![Counts::default(); self.legs.len()]);
+        self.apportion(&self.flow.traffic(), |leg, _, part| counts[leg].add(&part));
+        counts.into_iter().map(|counts| counts.scaled(share)).collect()
     }
 
     /// One leg's figures slice by slice, with each slice's start on the app's clock.
     pub fn series(&self, leg: &Leg) -> Vec<(i64, Counts)> {
-        let (share, mut series) = (self.share(), Vec::new());
-        self.flow.traffic(|traffic| {
-            self.apportion(traffic, |index, slice, part| {
-                if let Some(slice) = slice.filter(|_| std::ptr::eq(&self.legs[index], leg)) {
-                    series.push((self.flow.origin.app_time(slice.start_ms), part.scaled(share)));
-                }
-            });
+        let (share, traffic) = (self.share(), self.flow.traffic());
+        let mut series = Vec::with_capacity(2 * traffic.slices.len());
+        self.apportion(&traffic, |index, slice, part| {
+            if let Some(slice) = slice.filter(|_| std::ptr::eq(&self.legs[index], leg)) {
+                series.push((self.flow.origin.app_time(slice.start_ms), part.scaled(share)));
+            }
         });
         series
+    }
+
+    /// What happened on one leg in the slices that began within a span of the app's clock.
+    pub fn events(&self, leg: &Leg, span: &Range<i64>) -> Counts {
+        let mut total = Counts::default();
+        if self.is_plain() {
+            let within = |slice: &&Slice| span.contains(&self.flow.origin.app_time(slice.start_ms));
+            for slice in self.flow.traffic().slices.iter().filter(within) {
+                total.add(&Counts {
+                    refused: slice.refused.into(),
+                    timed_out: slice.timed_out.into(),
+                    ..Counts::successes(slice)
+                });
+            }
+        } else {
+            self.series(leg).iter().filter(|(at, _)| span.contains(at)).for_each(|(_, part)| total.add(part));
+        }
+        total
     }
 
     /// The part of the flow that took this link's hop, by the translating host's counts.
     fn share(&self) -> f64 {
         let weight = |translation: &Fact| {
-            translation.traffic(|traffic| {
-                traffic.slices.iter().map(Slice::attempts).sum::<u64>() + u64::from(traffic.open_from_before)
-            })
+            let counts = translation.counts();
+            counts.connections() + counts.failed()
         };
         match &self.hop {
             Some(hop) if !hop.spread.is_empty() => {
@@ -114,7 +143,7 @@ impl Link {
             }
         };
         let newest = leg_at(traffic.last_opened_ms);
-        give(newest, None, Counts::open_now(traffic));
+        give(newest, None, Counts::open_now(traffic.open, traffic.open_from_before, traffic.rtt_us));
         for slice in &traffic.slices {
             let at = |after: u32| leg_at(slice.start_ms.saturating_add(after.into()));
             let (first, last) = (at(slice.first_after_ms), at(slice.last_after_ms));
@@ -131,111 +160,6 @@ impl Link {
             } else {
                 give(if served_first || self.legs[last].vacant { first } else { last }, Some(slice), successes);
             }
-        }
-    }
-}
-
-/// Figures that add up across links.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Counts {
-    pub opened: u64,
-    pub open: u64,
-    pub open_from_before: u64,
-    pub refused: u64,
-    pub timed_out: u64,
-    pub bytes_to_server: u64,
-    pub bytes_to_client: u64,
-    pub retransmits: u64,
-    rtt_sum_us: u64,
-    rtt_samples: u64,
-}
-
-impl Counts {
-    pub fn connections(&self) -> u64 {
-        self.opened + self.open_from_before
-    }
-
-    pub fn failed(&self) -> u64 {
-        self.refused + self.timed_out
-    }
-
-    pub fn rtt_us(&self) -> Option<u64> {
-        self.rtt_sum_us.checked_div(self.rtt_samples)
-    }
-
-    pub fn add(&mut self, other: &Self) {
-        *self = self.zip(other, u64::saturating_add);
-    }
-
-    pub fn metrics(&self) -> EdgeMetrics {
-        EdgeMetrics {
-            opened: self.opened,
-            open: self.open,
-            refused: self.refused,
-            timed_out: self.timed_out,
-            bytes_sent: self.bytes_to_server,
-            bytes_received: self.bytes_to_client,
-            retransmits: self.retransmits,
-            rtt_ms: self.rtt_us().map(|us| us as f64 / 1000.0),
-        }
-    }
-
-    fn active(&self) -> bool {
-        self.connections() > 0
-            || self.open > 0
-            || self.failed() > 0
-            || self.bytes_to_server > 0
-            || self.bytes_to_client > 0
-    }
-
-    fn open_now(traffic: &Traffic) -> Self {
-        Self {
-            open: traffic.open.into(),
-            open_from_before: traffic.open_from_before.into(),
-            rtt_sum_us: traffic.rtt_us.into(),
-            rtt_samples: (traffic.rtt_us > 0).into(),
-            ..Self::default()
-        }
-    }
-
-    fn successes(slice: &Slice) -> Self {
-        Self {
-            opened: slice.opened.into(),
-            bytes_to_server: slice.bytes_to_server,
-            bytes_to_client: slice.bytes_to_client,
-            retransmits: slice.retransmits.into(),
-            ..Self::default()
-        }
-    }
-
-    fn failures(slice: &Slice) -> Self {
-        Self { refused: slice.refused.into(), timed_out: slice.timed_out.into(), ..Self::default() }
-    }
-
-    fn less(&self, other: &Self) -> Self {
-        self.zip(other, u64::saturating_sub)
-    }
-
-    fn scaled(self, share: f64) -> Self {
-        if share == 1.0 {
-            return self;
-        }
-        let scaled = self.zip(&self, |value, _| (value as f64 * share).round() as u64);
-        Self { rtt_sum_us: self.rtt_sum_us, rtt_samples: self.rtt_samples, ..scaled }
-    }
-
-    fn zip(&self, other: &Self, join: impl Fn(u64, u64) -> u64) -> Self {
-        Self {
-            opened: join(self.opened, other.opened),
-            open: join(self.open, other.open),
-            open_from_before: join(self.open_from_before, other.open_from_before),
-            refused: join(self.refused, other.refused),
-            timed_out: join(self.timed_out, other.timed_out),
-            bytes_to_server: join(self.bytes_to_server, other.bytes_to_server),
-            bytes_to_client: join(self.bytes_to_client, other.bytes_to_client),
-            retransmits: join(self.retransmits, other.retransmits),
-            rtt_sum_us: join(self.rtt_sum_us, other.rtt_sum_us),
-            rtt_samples: join(self.rtt_samples, other.rtt_samples),
         }
     }
 }

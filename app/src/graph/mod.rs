@@ -1,11 +1,14 @@
 //! The graph as readers see it: an immutable [`Snapshot`] of its structure, whose nodes and links
 //! point at live figures.
 
+mod counts;
 mod fact;
 mod link;
+mod meter;
 mod node;
 mod restrict;
 mod scope;
+mod stamps;
 
 use std::sync::Arc;
 
@@ -13,28 +16,31 @@ use heddle_model::{Kind, NodeId};
 use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
 
-pub use fact::{Fact, FactId, Meter, Origin, Stored};
-pub use link::{Counts, End, Hop, Leg, Link, Via};
+pub use counts::Counts;
+pub use fact::{Fact, FactId, Origin, Stored};
+pub use link::{End, Hop, Leg, Link, Via};
 pub use node::{Node, Place, State};
 pub use restrict::Restrictions;
 pub use scope::Scope;
 
 use crate::schema::{FindingList, Gap, Severity, Status, Time};
+use stamps::Stamps;
 
 /// Cloning is cheap: the tables share all that has not changed.
 #[derive(Clone, Default)]
 pub struct Snapshot {
     /// Rises when structure or findings change; figures move without it.
     pub version: u64,
+    stamps: Stamps,
     pub at_ms: i64,
     /// Set if it was read from history: when its window begins, and what is not held.
     pub past: Option<Arc<(Option<Time>, Vec<Gap>)>>,
     nodes: OrdMap<NodeId, Arc<Node>>,
     counts: [usize; Kind::ALL.len()],
     /// (container, member), for the containers that [`Node::holders`] names.
-    members: OrdSet<(NodeId, NodeId)>,
+    members: OrdMap<(NodeId, NodeId), Arc<Node>>,
     /// By the flow or translation whose figures they use.
-    links: OrdMap<FactId, Arc<[Link]>>,
+    links: OrdMap<FactId, Links>,
     incident: OrdSet<(NodeId, FactId)>,
     /// Records that only a node's details show: events, listeners, failed lookups.
     attached: OrdMap<(NodeId, FactId), Fact>,
@@ -44,6 +50,16 @@ pub struct Snapshot {
     speakers: Arc<[Speaker]>,
 }
 
+/// Equal only to its own copies, so that replacing one marks the flow as changed.
+#[derive(Clone)]
+struct Links(Arc<[Link]>);
+
+impl PartialEq for Links {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 /// The probe that speaks for a host or a cluster.
 pub struct Speaker {
     pub origin: Arc<Origin>,
@@ -51,6 +67,11 @@ pub struct Speaker {
 }
 
 impl Snapshot {
+    /// As `version`, for the namespaces of these names. It may also move for others, but seldom does.
+    pub fn version_in<'a>(&self, namespaces: impl IntoIterator<Item = &'a str>) -> u64 {
+        self.stamps.of(namespaces)
+    }
+
     pub fn node(&self, id: NodeId) -> Option<&Arc<Node>> {
         self.nodes.get(&id)
     }
@@ -67,7 +88,7 @@ impl Snapshot {
 
     pub fn members(&self, id: NodeId) -> impl Iterator<Item = &Arc<Node>> {
         let (first, last) = (NodeId::bounds(Kind::Process).0, NodeId::bounds(Kind::Group).1);
-        self.members.range((id, first)..=(id, last)).filter_map(|(_, member)| self.node(*member))
+        self.members.range((id, first)..=(id, last)).map(|(_, member)| member)
     }
 
     /// The given nodes and everything in them, each once.
@@ -86,12 +107,17 @@ impl Snapshot {
     }
 
     pub fn links(&self) -> impl Iterator<Item = &Link> {
-        self.links.values().flat_map(|links| links.iter())
+        self.flows().flat_map(|(_, links)| links)
+    }
+
+    /// Each flow or translation that has links, in the order of their IDs.
+    pub fn flows(&self) -> impl ExactSizeIterator<Item = (FactId, &[Link])> {
+        self.links.iter().map(|(flow, links)| (*flow, &*links.0))
     }
 
     /// The links that one flow or translation gave rise to.
     pub fn links_of(&self, flow: FactId) -> &[Link] {
-        self.links.get(&flow).map_or(&[], |links| links)
+        self.links.get(&flow).map_or(&[], |links| &links.0)
     }
 
     /// The links with an end exactly at one of these nodes, each once.
@@ -115,21 +141,21 @@ impl Snapshot {
         (*self.findings).clone()
     }
 
+    pub fn findings_shared(&self) -> &Arc<FindingList> {
+        &self.findings
+    }
+
     /// The worst finding on a node or on anything in it.
     pub fn severity(&self, id: NodeId) -> Option<Severity> {
         self.severities.get(&id).copied()
     }
 
-    pub fn speakers(&self) -> &[Speaker] {
+    pub fn speakers(&self) -> &Arc<[Speaker]> {
         &self.speakers
     }
 
     /// The nodes that came, went, changed or had their attachments change, in time proportional to their number.
     pub fn changed_since(&self, earlier: &Self) -> Vec<NodeId> {
-        fn key<'a, K: Copy, V>(item: DiffItem<'a, 'a, K, V>) -> K {
-            let (DiffItem::Add(key, _) | DiffItem::Update { new: (key, _), .. } | DiffItem::Remove(key, _)) = item;
-            *key
-        }
         let attached = earlier.attached.diff(&self.attached).map(|item| key(item).0);
         let mut changed: Vec<_> = earlier.nodes.diff(&self.nodes).map(key).chain(attached).collect();
         changed.sort_unstable();
@@ -137,9 +163,19 @@ impl Snapshot {
         changed
     }
 
+    /// The flows whose links changed, or whose figures changed their [`Counts::signs`], in the order of their IDs.
+    pub fn flows_changed_since(&self, earlier: &Self) -> Vec<FactId> {
+        earlier.links.diff(&self.links).map(key).collect()
+    }
+
     pub fn status(&self) -> Status {
         (*self.status).clone()
     }
+}
+
+fn key<'a, K: Copy, V>(item: DiffItem<'a, 'a, K, V>) -> K {
+    let (DiffItem::Add(key, _) | DiffItem::Update { new: (key, _), .. } | DiffItem::Remove(key, _)) = item;
+    *key
 }
 
 /// The engine's side.
@@ -153,11 +189,12 @@ impl Snapshot {
         let counted = |node: &Option<Arc<Node>>| usize::from(node.as_ref().is_some_and(|node| !node.transient));
         self.counts[id.kind() as usize] += counted(&node);
         self.counts[id.kind() as usize] -= counted(&old);
-        if old.as_ref().map(|old| &old.place) != node.as_ref().map(|new| &new.place) {
-            for holder in old.iter().flat_map(|old| old.holders()) {
-                self.members.remove(&(holder, id));
-            }
-            self.members.extend(node.iter().flat_map(|new| new.holders()).map(|holder| (holder, id)));
+        old.iter().chain(&node).for_each(|node| self.stamps.bump(&node.place));
+        if let Some(old) = old.filter(|old| node.as_ref().is_none_or(|new| new.place != old.place)) {
+            old.holders().for_each(|holder| drop(self.members.remove(&(holder, id))));
+        }
+        if let Some(node) = node {
+            self.members.extend(node.holders().map(|holder| ((holder, id), node.clone())));
         }
     }
 
@@ -166,14 +203,23 @@ impl Snapshot {
             return;
         }
         self.version += 1;
-        if let Some(old) = self.links.remove(&flow) {
-            for end in old.iter().flat_map(Link::ends) {
-                self.incident.remove(&(end, flow));
-            }
+        let new: Arc<[Link]> = links.into();
+        let old = if new.is_empty() { self.links.remove(&flow) } else { self.links.insert(flow, Links(new.clone())) };
+        let old = old.as_ref().map_or(&[][..], |old| &old.0);
+        old.iter().chain(&*new).flat_map(Link::places).for_each(|place| self.stamps.bump(place));
+        let lacks = |links: &[Link], end: &NodeId| links.iter().flat_map(Link::ends).all(|other| other != *end);
+        for end in old.iter().flat_map(Link::ends).filter(|end| lacks(&new, end)) {
+            self.incident.remove(&(end, flow));
         }
-        if !links.is_empty() {
-            self.incident.extend(links.iter().flat_map(Link::ends).map(|end| (end, flow)));
-            self.links.insert(flow, links.into());
+        self.incident.extend(new.iter().flat_map(Link::ends).filter(|end| lacks(old, end)).map(|end| (end, flow)));
+    }
+
+    /// Marks a flow as changed, because its figures have made an edge come, go, fail or recover.
+    pub(crate) fn touch_links(&mut self, flow: FactId) {
+        if let Some(links) = self.links.get(&flow).map(|links| Arc::<[Link]>::from(&*links.0)) {
+            self.version += 1;
+            links.iter().flat_map(Link::places).for_each(|place| self.stamps.bump(place));
+            self.links.insert(flow, Links(links));
         }
     }
 
@@ -195,7 +241,11 @@ impl Snapshot {
                 }
             }
         }
-        self.version += u64::from(severities != *self.severities);
+        let (old, new) = (&*self.severities, &severities);
+        for id in old.keys().chain(new.keys()).filter(|id| old.get(id) != new.get(id)) {
+            self.version += 1;
+            self.nodes.get(id).into_iter().for_each(|node| self.stamps.bump(&node.place));
+        }
         (self.findings, self.severities) = (Arc::new(findings), Arc::new(severities));
     }
 

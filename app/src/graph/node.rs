@@ -71,16 +71,16 @@ impl Node {
 
     pub fn labels(&self) -> &Labels {
         self.first_of(|record| match record {
-            Record::Container(container) => Some(&container.labels),
-            Record::Sandbox(sandbox) => Some(&sandbox.labels),
-            other => other.meta().map(|meta| &meta.labels),
+            Record::Container(container) => Some(&*container.labels),
+            Record::Sandbox(sandbox) => Some(&*sandbox.labels),
+            other => other.meta().map(|meta| &*meta.labels),
         })
     }
 
     pub fn annotations(&self) -> &Labels {
         self.first_of(|record| match record {
-            Record::Sandbox(sandbox) => Some(&sandbox.annotations),
-            other => other.meta().map(|meta| &meta.annotations),
+            Record::Sandbox(sandbox) => Some(&*sandbox.annotations),
+            other => other.meta().map(|meta| &*meta.annotations),
         })
     }
 

@@ -102,7 +102,7 @@ pub fn encode_edge(link: &Link, leg: &Leg, (source, target): &(End, End)) -> Byt
         entry: entry(match fact.record() {
             // The edge's ends say who the owner was.
             Record::Flow(flow) => {
-                Flow { owner: Owner::default(), network: 0, name: flow.name.clone(), ..**flow }.into()
+                Flow { owner: Default::default(), network: 0, name: flow.name.clone(), ..**flow }.into()
             }
             other => other.clone(),
         }),
@@ -182,9 +182,8 @@ impl Decoder {
             facts: facts(it.facts).collect(),
             ..Node::new(id, it.name, place, state).of_subkind(it.subkind)
         };
-        if let Some(((at_ms, usage), meter)) = usage.zip(node.facts.first().and_then(|fact| fact.stored.meter.as_ref()))
-        {
-            meter.lock().record_usage(at_ms, usage);
+        if let Some(((at_ms, usage), own)) = usage.zip(node.facts.first()) {
+            own.stored.record_usage(at_ms, usage);
         }
         Ok((node, facts(it.attached).collect()))
     }
@@ -206,9 +205,7 @@ impl Decoder {
             Record::Translation(it) => it.protocol(),
             other => other.as_flow().map_or(Protocol::Tcp, Flow::protocol),
         };
-        if let Some(meter) = &flow.stored.meter {
-            meter.lock().record_traffic(TrafficUpdate { traffic, keep_from_ms: None });
-        }
+        flow.stored.record_traffic(TrafficUpdate { traffic, keep_from_ms: None });
         let evidence = numbered(&EVIDENCE, it.evidence);
         let leg = Leg {
             from_ms: i64::MIN,

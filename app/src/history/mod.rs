@@ -4,6 +4,7 @@
 //! still shows what was shown then. It is read back into an ordinary snapshot, which every view can use.
 
 mod codec;
+mod edge_steps;
 mod format;
 mod index;
 mod read;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use prost::Message;
 
-use super::format::{Index, Reporter};
-use super::roll_call::RollCall;
+use super::format::Index;
+use super::roll_call::{Roll, RollCall};
 use super::segment::Writer;
 use super::steps::Steps;
 use super::store::{Segment, Store};
@@ -74,7 +74,7 @@ impl Recorder {
         self.store.prune(now_ms, self.open.as_ref().map(|open| open.index.first_ms));
     }
 
-    fn write(&mut self, graph: &Snapshot, roll: (Vec<Reporter>, Vec<Reporter>)) -> io::Result<()> {
+    fn write(&mut self, graph: &Snapshot, roll: Arc<Roll>) -> io::Result<()> {
         let now_ms = graph.at_ms;
         let mut steps = Steps::default();
         if let Some(open) = &mut self.open {
@@ -123,9 +123,13 @@ impl Drop for Recorder {
 }
 
 impl Open {
-    fn append(&mut self, graph: &Snapshot, roll: (Vec<Reporter>, Vec<Reporter>), closing: bool) -> io::Result<()> {
-        let (now_ms, step) = (graph.at_ms, self.steps.next(graph, roll, closing));
-        let size = step.encoded_len();
+    fn append(&mut self, graph: &Snapshot, roll: Arc<Roll>, closing: bool) -> io::Result<()> {
+        let (now_ms, mut size) = (graph.at_ms, 0);
+        let step = self.steps.next(graph, roll, closing, &mut |part| {
+            size += part.encoded_len();
+            self.writer.begin(part)
+        })?;
+        size += step.encoded_len();
         if size == 0 && now_ms - self.index.last_ms < QUIET_MS {
             return Ok(());
         }

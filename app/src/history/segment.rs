@@ -36,6 +36,11 @@ impl Writer {
         Ok(Self { file, stream, bytes: HEADER_BYTES })
     }
 
+    /// Takes an early part of the step that [`Writer::append`] will end.
+    pub fn begin(&mut self, part: &Step) -> io::Result<()> {
+        self.stream.write_all(&part.encode_to_vec())
+    }
+
     /// After an error the stream is out of step with the file, so the writer must be dropped.
     pub fn append(&mut self, at_ms: i64, step: &Step) -> io::Result<()> {
         self.stream.write_all(&step.encode_to_vec())?;

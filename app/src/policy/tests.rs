@@ -142,7 +142,7 @@ fn policies_allow_what_was_observed_and_nothing_new() {
 fn a_label_stays_text_whatever_it_looks_like() {
     let world = &mut World::shop();
     let odd = heddle_model::report::Meta {
-        labels: labels(&[("y", "on"), ("v", "1.10"), ("pod-template-hash", "5d9f")]),
+        labels: labels(&[("y", "on"), ("v", "1.10"), ("pod-template-hash", "5d9f")]).into(),
         ..meta("odd", "odd")
     };
     world.run_pod(&pod(odd, "node1", Some("10.1.1.77")), 77, 77, "odd");

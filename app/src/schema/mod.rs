@@ -35,7 +35,7 @@ impl Default for Id {
 
 impl Serialize for Id {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&self.0)
+        serializer.serialize_str(self.0.text(&mut [0; NodeId::MAX_TEXT]))
     }
 }
 

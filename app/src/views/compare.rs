@@ -28,8 +28,8 @@ impl<'a> Side<'a> {
             Err(Error::NotFound(_)) => Default::default(),
             selected => selected.map(|(draft, _)| {
                 (
-                    draft.nodes.iter().map(|item| item.node.id).collect(),
-                    draft.edges.iter().map(|(key, _)| *key).collect(),
+                    draft.items().map(|(_, item)| item.id).collect(),
+                    draft.strands.iter().map(|strand| draft.key(strand)).collect(),
                 )
             })?,
         };

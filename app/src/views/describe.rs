@@ -7,44 +7,86 @@ use heddle_model::report::{ContainerState, Labels, Usage};
 use heddle_model::{Ip, Kind, Record};
 
 use crate::graph::{Fact, Node, Snapshot, State};
-use crate::schema::{self, Condition, Id, Metrics, NodeKind};
+use crate::schema::{self, Condition, Id, Metrics, NodeKind, Severity};
 
 pub fn describe(graph: &Snapshot, node: &Node) -> schema::Node {
-    let (kind, place) = (node.id.kind(), &node.place);
-    let members: Vec<_> = counted_members(graph, node).collect();
-    let state = state(node, &members);
-    let own = node.facts.first().map(Fact::record);
-    let given = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
-    let host = place.host.filter(|_| kind != Kind::Host);
-    schema::Node {
-        id: Id(node.id),
-        kind: node_kind(kind),
-        name: node.name.clone(),
-        subkind: given(&node.subkind),
-        namespace: place.namespace_name.as_deref().map(str::to_owned),
-        cluster: place.cluster.to_string(),
-        host: place.host.map(Id),
-        host_name: host.and_then(|host| graph.node(host)).map(|host| host.name.clone()),
-        parents: node.parents().map(Id).collect(),
-        state: state.word.to_owned(),
-        reason: state.reason,
-        condition: state.condition,
-        stale: place.stale
-            || node.facts.is_empty() && !members.is_empty() && members.iter().all(|member| member.place.stale),
-        unprobed: node.unprobed,
-        simulated: place.simulated,
-        system: place.system || kind == Kind::Image && members.iter().all(|member| member.place.system),
-        severity: graph.severity(node.id),
-        pod: node.pod.as_deref().cloned(),
-        image: image(node).and_then(given),
-        pid: own.and_then(Record::as_process).map(|process| process.key.pid),
-        restarts: node.restarts,
-        members: has_members(kind).then_some(members.len()),
-        problems: None,
-        group: None,
-        metrics: metrics(node, &members),
-        addresses: addresses(node),
+    Brief::of(graph, node).describe(graph, node)
+}
+
+/// What a node's members and meters add up to: all that filters and groups need, and far cheaper than the rest.
+pub struct Brief {
+    pub state: State,
+    pub stale: bool,
+    pub system: bool,
+    pub severity: Option<Severity>,
+    pub usage: Option<Usage>,
+    members: usize,
+}
+
+impl Brief {
+    pub fn of(graph: &Snapshot, node: &Node) -> Self {
+        let (members, place): (Vec<_>, _) = (counted_members(graph, node).collect(), &node.place);
+        Self {
+            state: state(node, &members),
+            stale: place.stale
+                || node.facts.is_empty() && !members.is_empty() && members.iter().all(|member| member.place.stale),
+            system: place.system || node.id.kind() == Kind::Image && members.iter().all(|member| member.place.system),
+            severity: graph.severity(node.id),
+            usage: metered(node, &members).filter_map(Fact::usage).reduce(add_usage),
+            members: members.len(),
+        }
     }
+
+    pub fn is_problem(&self) -> bool {
+        is_problem(self.state.condition, self.stale, self.severity)
+    }
+
+    pub fn describe(&self, graph: &Snapshot, node: &Node) -> schema::Node {
+        let (kind, place) = (node.id.kind(), &node.place);
+        let own = node.facts.first().map(Fact::record);
+        let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+        schema::Node {
+            id: Id(node.id),
+            kind: node_kind(kind),
+            name: node.name.clone(),
+            subkind: given(&node.subkind),
+            namespace: place.namespace_name.as_deref().map(str::to_owned),
+            cluster: String::from(&*place.cluster),
+            host: place.host.map(Id),
+            host_name: host_name(graph, node).map(str::to_owned),
+            parents: node.parents().map(Id).collect(),
+            state: self.state.word.to_owned(),
+            reason: self.state.reason.clone(),
+            condition: self.state.condition,
+            stale: self.stale,
+            unprobed: node.unprobed,
+            simulated: place.simulated,
+            system: self.system,
+            severity: self.severity,
+            pod: node.pod.as_deref().cloned(),
+            image: image(node).and_then(given),
+            pid: own.and_then(Record::as_process).map(|process| process.key.pid),
+            restarts: node.restarts,
+            members: has_members(kind).then_some(self.members),
+            problems: None,
+            group: None,
+            metrics: metrics(node, self.usage),
+            addresses: addresses(node),
+        }
+    }
+}
+
+pub fn is_problem(condition: Condition, stale: bool, severity: Option<Severity>) -> bool {
+    condition == Condition::Failing || stale || severity >= Some(Severity::Warning)
+}
+
+/// The same as the order of described nodes.
+pub fn order<'a>(graph: &'a Snapshot, node: &'a Node) -> impl Ord + use<'a> {
+    (&*node.place.cluster, node.place.namespace_name.as_deref(), &*node.name, host_name(graph, node), node.id)
+}
+
+fn host_name<'a>(graph: &'a Snapshot, node: &Node) -> Option<&'a str> {
+    Some(&graph.node(node.place.host.filter(|_| node.id.kind() != Kind::Host)?)?.name)
 }
 
 /// What queries and groupings see: its own labels, or for what is inside a pod or a container, theirs.
@@ -90,8 +132,7 @@ fn has_members(kind: Kind) -> bool {
     matches!(kind, Kind::Image | Kind::Workload | Kind::Service | Kind::Namespace | Kind::Host)
 }
 
-fn metrics(node: &Node, members: &[&Arc<Node>]) -> Metrics {
-    let usage = metered(node, members).filter_map(Fact::usage).reduce(add_usage);
+fn metrics(node: &Node, usage: Option<Usage>) -> Metrics {
     let cpu = |thousandths| (thousandths > 0).then(|| percent(thousandths));
     let bytes = |bytes| (bytes > 0).then_some(bytes);
     Metrics {

@@ -3,15 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
 use heddle_model::report::{Flow, Method, SLICE_MS, Translation};
 use heddle_model::{Endpoint, Ip, Kind, NodeId, Record};
 
-use super::edges::{EdgeKey, fold_key};
-use super::group::{self, Membership};
+use super::edges::EdgeKey;
+use super::group::{self, Folded, Membership};
 use super::{Draft, Error, Request};
 use crate::graph::{Counts, End, Fact, Leg, Link, Snapshot};
-use crate::schema::{EdgeDetails, Id, Observation, Time, TrafficPoint, Witness};
+use crate::schema::{EdgeDetails, Id, Node, Observation, Time, TrafficPoint, Witness};
 
 const MOST_OBSERVATIONS: usize = 50;
 
@@ -21,24 +20,24 @@ pub fn edge(graph: &Snapshot, request: &Request, id: &str) -> Result<EdgeDetails
     let mut ends = id.split('~').map(str::parse::<NodeId>);
     let (Some(Ok(source)), Some(Ok(target))) = (ends.next(), ends.next()) else { return Err(missing()) };
     let (draft, mut summary) = Draft::select(graph, request)?;
-    let folded = Membership::of(&draft, request).map_or_else(HashMap::default, |it| it.folded(&draft, request));
-    let mut parts: Vec<_> = draft.edges.iter().map(|(key, _)| *key).collect();
-    parts.retain(|key| {
-        fold_key(*key, &folded).is_some_and(|it| (it.source, it.target) == (source, target) && it.id() == id)
-    });
+    let membership = Membership::of(&draft, request);
+    let edge_of = |strand| membership.as_ref().map_or_else(|| Some(draft.key(strand)), |it| it.edge_of(&draft, strand));
+    let is_wanted = |key: &EdgeKey| (key.source, key.target) == (source, target) && key.id() == id;
+    let wanted = draft.strands.iter().filter(|strand| edge_of(strand).as_ref().is_some_and(is_wanted));
+    let mut parts: Vec<_> = wanted.map(|strand| draft.key(strand)).collect();
     parts.sort_unstable();
-    let (nodes, edges) = group::fold(draft, request, &mut summary);
-    let (key, tally) = edges
-        .iter()
-        .find(|(key, _)| (key.source, key.target) == (source, target) && key.id() == id)
-        .ok_or_else(missing)?;
-    let shown = |id| nodes.iter().find(|node| node.id.0 == id).cloned().ok_or_else(missing);
+    let Folded { stacks, loose, edges } = group::fold(&draft, request, &mut summary);
+    let (key, tally) = edges.iter().find(|(key, _)| is_wanted(key)).ok_or_else(missing)?;
+    let shown = |id| match loose.iter().find(|(item, _)| item.id == id) {
+        Some((item, group)) => Ok(Node { group: *group, ..item.brief.describe(graph, item.node) }),
+        None => stacks.iter().find(|stack| stack.id.0 == id).cloned().ok_or_else(missing),
+    };
 
     let (mut seen, mut series) = (Vec::new(), BTreeMap::<i64, Counts>::new());
     let clients = graph.with_descendants(parts.iter().map(|key| key.source));
     for link in graph.links_at(clients.iter().map(|node| node.id)) {
         for (leg, ends, counts) in link.active_legs() {
-            if EdgeKey::all_of(request.view, link, leg, ends).iter().any(|(key, _)| parts.binary_search(key).is_ok()) {
+            if EdgeKey::all_of(request.view, link, leg, ends).any(|(key, _)| parts.binary_search(&key).is_ok()) {
                 link.series(leg)
                     .iter()
                     .for_each(|(at, part)| series.entry(at / SLICE_MS * SLICE_MS).or_default().add(part));

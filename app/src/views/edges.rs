@@ -1,72 +1,75 @@
 //! Links lifted to the nodes of one view, and folded into its edges.
 
-use std::sync::Arc;
-
-use foldhash::{HashMap, HashSet};
-use heddle_model::{Kind, NodeId, Protocol};
-use smallvec::{SmallVec, smallvec};
+use foldhash::HashSet;
+use heddle_model::{NodeId, Protocol};
 
 use crate::graph::{Counts, End, Leg, Link};
 use crate::schema::{Edge, EdgeState, Evidence, Id, ViewName};
+
+/// Absent on the edge of a folded group, which stands for every protocol and port.
+pub type Port = Option<(Protocol, u32)>;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct EdgeKey {
     pub source: NodeId,
     pub target: NodeId,
-    /// Absent on the edge of a folded group, which stands for every protocol and port.
-    pub port: Option<(Protocol, u32)>,
+    pub port: Port,
 }
 
 impl EdgeKey {
     pub fn id(&self) -> String {
-        match self.port {
-            Some((protocol, port)) => format!("{}~{}~{}~{port}", self.source, self.target, protocol.as_str()),
-            None => format!("{}~{}", self.source, self.target),
+        let mut id = String::with_capacity(2 * NodeId::MAX_TEXT + 12);
+        id.extend([self.source.text(&mut [0; NodeId::MAX_TEXT]), "~", self.target.text(&mut [0; NodeId::MAX_TEXT])]);
+        if let Some((protocol, port)) = self.port {
+            id.extend(["~", protocol.as_str(), "~", &port.to_string()]);
         }
+        id
     }
 
     /// Each edge of a view that one leg counts towards. Traffic inside a node makes none.
-    pub fn all_of(
+    pub fn all_of<'a>(
         view: ViewName,
-        link: &Link,
+        link: &'a Link,
         leg: &Leg,
-        (source, target): &(End, End),
-    ) -> SmallVec<[(Self, Evidence); 1]> {
-        let (sources, mut targets) = (lift(view, source), lift(view, target));
-        if let Some(via) = link.via.as_ref().filter(|via| targets.contains(&via.service)) {
-            targets = smallvec![via.service];
+        (source, target): &'a (End, End),
+    ) -> impl Iterator<Item = (Self, Evidence)> + use<'a> {
+        let (mut sources, mut targets) = (lift(view, source), lift(view, target));
+        if view == ViewName::Services {
+            if let Some(via) = link.via.as_ref().filter(|via| targets.contains(&via.service)) {
+                targets = std::slice::from_ref(&via.service);
+            }
+            if source.place.workload.is_some() && source.place.workload == target.place.workload {
+                sources = &[];
+            }
         }
         // A pod behind several Services does not say on whose behalf it calls.
         let evidence = if sources.len() * targets.len() > 1 { Evidence::Ambiguous } else { leg.evidence };
         let port = Some((link.protocol, leg.server.port));
-        let pairs = sources.iter().flat_map(|&source| targets.iter().map(move |&target| Self { source, target, port }));
-        let inside = view == ViewName::Services
-            && source.place.workload.is_some()
-            && source.place.workload == target.place.workload;
-        pairs.filter(|key| key.source != key.target && !inside).map(|key| (key, evidence)).collect()
+        let pairs =
+            sources.iter().flat_map(move |&source| targets.iter().map(move |&target| Self { source, target, port }));
+        pairs.filter(|key| key.source != key.target).map(move |key| (key, evidence))
     }
 }
 
 /// The node that stands for an end in a view: one of the view's kind, or else the nearest that is known.
-fn lift(view: ViewName, end: &End) -> SmallVec<[NodeId; 1]> {
-    let place = &end.place;
-    if view == ViewName::Services && !place.services.is_empty() {
-        return place.services.iter().copied().collect();
-    }
+fn lift(view: ViewName, end: &End) -> &[NodeId] {
+    let place = &*end.place;
+    let (container, pod) = (place.container.as_ref(), place.pod.as_ref());
     let nearest = match view {
-        ViewName::Processes => Some(end.id),
-        ViewName::Containers => place.container.or(place.pod),
-        ViewName::Images => place.image.or(place.container).or(place.pod),
-        ViewName::Pods => place.pod.or(place.container),
-        ViewName::Workloads | ViewName::Services => place.workload.or(place.container),
-        ViewName::Namespaces => place.namespace,
+        ViewName::Services if !place.services.is_empty() => return &place.services,
+        ViewName::Processes => Some(&end.id),
+        ViewName::Containers => container.or(pod),
+        ViewName::Images => place.image.as_ref().or(container).or(pod),
+        ViewName::Pods => pod.or(container),
+        ViewName::Workloads | ViewName::Services => place.workload.as_ref().or(container),
+        ViewName::Namespaces => place.namespace.as_ref(),
         ViewName::Hosts => None,
     };
-    smallvec![nearest.or(place.host).unwrap_or(end.id)]
+    std::slice::from_ref(nearest.or(place.host.as_ref()).unwrap_or(&end.id))
 }
 
-#[derive(Clone)]
-pub struct Tally {
+#[derive(Clone, Copy)]
+pub struct Tally<'a> {
     pub counts: Counts,
     /// The best: one sure sighting proves an edge.
     evidence: Evidence,
@@ -74,17 +77,17 @@ pub struct Tally {
     protocol: Option<Protocol>,
     port: Option<u32>,
     /// Of several Services, the first by name.
-    via: Option<Arc<str>>,
+    via: Option<&'a str>,
 }
 
-impl Tally {
-    fn add(&mut self, other: Self) {
+impl Tally<'_> {
+    pub fn add(&mut self, other: &Self) {
         self.counts.add(&other.counts);
         self.evidence = self.evidence.min(other.evidence);
         self.stale &= other.stale;
         self.protocol = self.protocol.filter(|protocol| other.protocol == Some(*protocol));
         self.port = self.port.filter(|port| other.port == Some(*port));
-        self.via = self.via.take().into_iter().chain(other.via).min();
+        self.via = self.port.and_then(|_| self.via.into_iter().chain(other.via).min());
     }
 
     pub fn state(&self) -> EdgeState {
@@ -102,7 +105,7 @@ impl Tally {
             target: Id(key.target),
             protocol: self.protocol.map_or("mixed", Protocol::as_str).to_owned(),
             port: self.port,
-            via: self.via.as_deref().filter(|_| self.port.is_some()).map(str::to_owned),
+            via: self.via.filter(|_| self.port.is_some()).map(str::to_owned),
             connections: self.counts.connections(),
             evidence: self.evidence,
             state: self.state(),
@@ -112,65 +115,52 @@ impl Tally {
     }
 }
 
-#[derive(Default)]
-pub struct Edges(HashMap<EdgeKey, Tally>);
-
-impl Edges {
-    pub fn of<'a>(view: ViewName, links: impl Iterator<Item = &'a Link>) -> Self {
-        let mut edges = Self::default();
-        for link in links {
-            for (leg, ends, counts) in link.active_legs() {
-                for (key, evidence) in EdgeKey::all_of(view, link, leg, ends) {
-                    let port = Some(leg.server.port).filter(|port| *port != 0);
-                    let via = link.via.as_ref().map(|via| via.name.clone());
-                    let (stale, protocol) = (link.flow.origin.stale, Some(link.protocol));
-                    edges.add(key, Tally { counts, evidence, stale, protocol, port, via });
-                }
-            }
-        }
-        edges
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&EdgeKey, &Tally)> {
-        self.0.iter()
-    }
-
-    pub fn retain(&mut self, keep: impl Fn(&EdgeKey) -> bool) {
-        self.0.retain(|key, _| keep(key));
-    }
-
-    pub fn ends(&self) -> HashSet<NodeId> {
-        self.0.keys().flat_map(|key| [key.source, key.target]).collect()
-    }
-
-    /// Moves each end that is in a folded group to the group.
-    pub fn fold(self, groups: &HashMap<NodeId, NodeId>) -> Self {
-        let mut folded = Self::default();
-        for (key, tally) in self.0 {
-            if let Some(key) = fold_key(key, groups) {
-                folded.add(key, tally);
-            }
-        }
-        folded
-    }
-
-    pub fn describe(&self) -> Vec<Edge> {
-        let mut edges: Vec<_> = self.0.iter().collect();
-        edges.sort_unstable_by_key(|(key, _)| **key);
-        edges.into_iter().map(|(key, tally)| tally.describe(key)).collect()
-    }
-
-    fn add(&mut self, key: EdgeKey, tally: Tally) {
-        match self.0.entry(key) {
-            std::collections::hash_map::Entry::Occupied(known) => known.into_mut().add(tally),
-            std::collections::hash_map::Entry::Vacant(new) => drop(new.insert(tally)),
+/// Gives what each leg of the links adds to each edge of a view.
+pub fn each_part<'a>(view: ViewName, links: impl Iterator<Item = &'a Link>, mut take: impl FnMut(EdgeKey, Tally<'a>)) {
+    for link in links {
+        let (stale, protocol) = (link.flow.origin.stale, Some(link.protocol));
+        let via = link.via.as_ref().map(|via| &*via.name);
+        for (leg, ends, counts) in link.active_legs() {
+            let port = Some(leg.server.port).filter(|port| *port != 0);
+            EdgeKey::all_of(view, link, leg, ends)
+                .for_each(|(key, evidence)| take(key, Tally { counts, evidence, stale, protocol, port, via }));
         }
     }
 }
 
-/// `None` for an edge inside one group.
-pub fn fold_key(key: EdgeKey, groups: &HashMap<NodeId, NodeId>) -> Option<EdgeKey> {
-    let [source, target] = [key.source, key.target].map(|end| groups.get(&end).copied().unwrap_or(end));
-    let port = key.port.filter(|_| source.kind() != Kind::Group && target.kind() != Kind::Group);
-    (source != target).then_some(EdgeKey { source, target, port })
+/// In the order of their keys.
+pub struct Edges<'a>(Vec<(EdgeKey, Tally<'a>)>);
+
+/// Adds up the parts that have one key.
+impl<'a> FromIterator<(EdgeKey, Tally<'a>)> for Edges<'a> {
+    fn from_iter<I: IntoIterator<Item = (EdgeKey, Tally<'a>)>>(parts: I) -> Self {
+        let mut parts = Vec::from_iter(parts);
+        parts.sort_by_cached_key(|(key, _)| *key);
+        parts.dedup_by(|(key, tally), (first, sum)| (key == first).then(|| sum.add(tally)).is_some());
+        Self(parts)
+    }
+}
+
+impl<'a> Edges<'a> {
+    pub fn of(view: ViewName, links: impl Iterator<Item = &'a Link>) -> Self {
+        let mut parts = Vec::new();
+        each_part(view, links, |key, tally| parts.push((key, tally)));
+        parts.into_iter().collect()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(EdgeKey, Tally<'a>)> {
+        self.0.iter()
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&EdgeKey) -> bool) {
+        self.0.retain(|(key, _)| keep(key));
+    }
+
+    pub fn ends(&self) -> HashSet<NodeId> {
+        self.iter().flat_map(|(key, _)| [key.source, key.target]).collect()
+    }
+
+    pub fn describe(&self) -> Vec<Edge> {
+        self.iter().map(|(key, tally)| tally.describe(key)).collect()
+    }
 }

@@ -9,6 +9,8 @@ use petgraph::algo::dijkstra;
 use petgraph::graphmap::DiGraphMap;
 use petgraph::visit::Reversed;
 
+use super::describe::Brief;
+use super::edges::Edges;
 use super::request::{Hidden, Reach};
 use super::{Draft, Error, Item, Request, describe, kind_of};
 use crate::graph::{Node, Snapshot};
@@ -16,8 +18,11 @@ use crate::schema::{self, Condition, EdgeState, Severity};
 
 type Topology = DiGraphMap<NodeId, ()>;
 
-/// The nodes that `within` and `namespace` confine a view to, found through indexes; `None` for all.
-pub fn scope<'a>(graph: &'a Snapshot, request: &Request) -> Result<Option<Vec<&'a Arc<Node>>>, Error> {
+/// The view's own nodes, and all nodes at which their edges can end.
+type Scope<'a> = (Vec<&'a Arc<Node>>, Vec<NodeId>);
+
+/// What `within` and `namespace` confine a view to, found through indexes; `None` for all.
+pub fn scope<'a>(graph: &'a Snapshot, request: &Request) -> Result<Option<Scope<'a>>, Error> {
     let listed = |node: &Node| {
         node.place.namespace_name.as_ref().is_some_and(|name| request.namespaces.iter().any(|it| **it == **name))
     };
@@ -30,66 +35,70 @@ pub fn scope<'a>(graph: &'a Snapshot, request: &Request) -> Result<Option<Vec<&'
     inside.retain(|node| request.namespaces.is_empty() || listed(node));
     // A host or an image is in no namespace, and a workload on no host: those count that have a member in scope.
     let kind = kind_of(request.view);
-    let seen: HashSet<_> = inside.iter().map(|node| node.id).collect();
+    let seen: HashSet<_> = inside.iter().map(|node| node.id).filter(|id| id.kind() == kind).collect();
     let around: HashSet<_> =
         inside.iter().flat_map(|node| node.parents()).filter(|id| id.kind() == kind && !seen.contains(id)).collect();
-    inside.extend(around.into_iter().filter_map(|id| graph.node(id)));
-    Ok(Some(inside))
+    let mut own: Vec<_> = inside.iter().copied().filter(|node| node.id.kind() == kind).collect();
+    own.extend(around.iter().filter_map(|id| graph.node(*id)));
+    inside.extend(graph.with_descendants(around));
+    Ok(Some((own, inside.into_iter().map(|node| node.id).collect())))
 }
 
 pub fn apply(draft: &mut Draft<'_>, request: &Request) -> Result<(), Error> {
     let hides = |what| request.hidden.contains(&what);
     let spared = |item: &Item<'_>| match request.focus {
-        Some((from, Reach::PathTo(to))) => [from, to].contains(&item.node.id),
-        focus => focus.is_some_and(|(id, _)| id == item.node.id),
+        Some((from, Reach::PathTo(to))) => [from, to].contains(&item.id),
+        focus => focus.is_some_and(|(id, _)| id == item.id),
     };
     if hides(Hidden::System) {
-        keep(draft, |item| !item.shown.system || spared(item));
+        draft.keep(|_, item| !item.brief.system || spared(item));
     }
     if hides(Hidden::Stopped) {
-        let connected = draft.edges.ends();
-        keep(draft, |item| !is_stopped(&item.shown) || connected.contains(&item.node.id) || spared(item));
+        let connected = draft.connected();
+        draft.keep(|place, item| !is_stopped(&item.brief) || connected[place] || spared(item));
     }
     if let Some((from, reach)) = request.focus {
         let reached = reached(draft, from, reach)?;
-        keep(draft, |item| reached.contains(&item.node.id));
+        draft.keep(|_, item| reached.contains(&item.id));
     }
     if request.problems {
-        let failing = draft.edges.iter().filter(|(_, tally)| tally.state() == EdgeState::Failing);
-        let ends: HashSet<_> = failing.flat_map(|(key, _)| [key.source, key.target]).collect();
-        keep(draft, |item| is_problem(&item.shown) || ends.contains(&item.node.id));
+        let ends = ends_of_failing_edges(draft);
+        draft.keep(|_, item| item.brief.is_problem() || ends.contains(&item.id));
     }
     if !request.hidden.is_empty() || request.problems {
-        let (kind, connected) = (draft.kind, draft.edges.ends());
-        let stands_alone = |item: &Item<'_>| item.node.id.kind() == kind && !hides(Hidden::Unconnected);
-        keep(draft, |item| connected.contains(&item.node.id) || stands_alone(item) || spared(item));
+        let (kind, connected) = (draft.kind, draft.connected());
+        let stands_alone = |item: &Item<'_>| item.id.kind() == kind && !hides(Hidden::Unconnected);
+        draft.keep(|place, item| connected[place] || stands_alone(item) || spared(item));
     }
     if let Some(query) = &request.query {
         let graph = draft.graph;
-        keep(draft, |item| query.matches(&item.shown, describe::labels(graph, item.node)));
+        draft.keep(|_, item| query.matches(&item.brief.describe(graph, item.node), describe::labels(graph, item.node)));
     }
     Ok(())
 }
 
 pub fn is_problem(node: &schema::Node) -> bool {
-    node.condition == Condition::Failing || node.stale || node.severity >= Some(Severity::Warning)
+    describe::is_problem(node.condition, node.stale, node.severity)
 }
 
 /// A finished failure is stopped too, but a container between restarts is not.
-fn is_stopped(node: &schema::Node) -> bool {
-    let finished = matches!(&*node.state, "exited" | "dead" | "failed");
-    node.condition == Condition::Stopped || finished && node.severity < Some(Severity::Warning)
+fn is_stopped(Brief { state, severity, .. }: &Brief) -> bool {
+    let finished = matches!(state.word, "exited" | "dead" | "failed");
+    state.condition == Condition::Stopped || finished && *severity < Some(Severity::Warning)
 }
 
-fn keep(draft: &mut Draft<'_>, test: impl Fn(&Item<'_>) -> bool) {
-    let dropped: HashSet<_> = draft.nodes.extract_if(.., |item| !test(item)).map(|item| item.node.id).collect();
-    if !dropped.is_empty() {
-        draft.edges.retain(|key| !dropped.contains(&key.source) && !dropped.contains(&key.target));
-    }
+fn ends_of_failing_edges(draft: &Draft<'_>) -> HashSet<NodeId> {
+    let suspects: HashSet<_> =
+        draft.strands.iter().filter(|it| it.tally.counts.failed() > 0).map(|it| it.ends).collect();
+    let parts = draft.strands.iter().filter(|it| suspects.contains(&it.ends));
+    let edges: Edges<'_> = parts.map(|it| (draft.key(it), it.tally)).collect();
+    let failing = edges.iter().filter(|(_, tally)| tally.state() == EdgeState::Failing);
+    failing.flat_map(|(key, _)| [key.source, key.target]).collect()
 }
 
 fn reached(draft: &Draft<'_>, from: NodeId, reach: Reach) -> Result<HashSet<NodeId>, Error> {
-    let mut topology = Topology::from_edges(draft.edges.iter().map(|(key, _)| (key.source, key.target)));
+    let mut topology =
+        Topology::from_edges(draft.strands.iter().map(|it| draft.key(it)).map(|key| (key.source, key.target)));
     let mut require =
         |id, parameter| draft.graph.node(id).map(|_| topology.add_node(id)).ok_or_else(|| gone(parameter));
     require(from, "focus")?;

@@ -3,9 +3,10 @@
 use foldhash::{HashMap, HashSet};
 use heddle_model::{Kind, NodeId};
 
-use super::edges::Edges;
+use super::draft::Strand;
+use super::edges::{EdgeKey, Edges, Tally};
 use super::request::Grouping;
-use super::{Draft, Item, Request, describe, filter};
+use super::{Draft, Item, Request, describe};
 use crate::graph::Snapshot;
 use crate::schema::{Condition, Group, Id, Node, NodeKind, Summary};
 
@@ -21,11 +22,13 @@ struct Key<'a> {
     value: &'a str,
 }
 
-/// Each grouped node's group, as an index into `groups`.
+/// Each grouped node's group.
 pub struct Membership {
     grouping: Grouping,
     groups: Vec<Group>,
-    of_item: Vec<Option<usize>>,
+    folded: Vec<bool>,
+    /// By an item's position, an index into `groups`.
+    of_item: Vec<Option<u32>>,
 }
 
 impl Membership {
@@ -35,7 +38,8 @@ impl Membership {
             Grouping::Auto => choose(draft)?,
             given => given.clone(),
         };
-        let several_clusters = draft.nodes.iter().any(|item| item.shown.cluster != draft.nodes[0].shown.cluster);
+        let mut clusters = draft.items().map(|(_, item)| &item.node.place.cluster);
+        let several_clusters = clusters.next().is_some_and(|first| clusters.any(|other| other != first));
         let (mut groups, mut indexes, spelling) = (Vec::<Group>::new(), HashMap::default(), grouping.spelling());
         let mut join = |key| {
             let index = *indexes.entry(key).or_insert_with(|| {
@@ -46,46 +50,70 @@ impl Membership {
                 groups.len() - 1
             });
             groups[index].members += 1;
-            index
+            index as u32
         };
-        let of_item = draft.nodes.iter().map(|item| key(draft, item, &grouping).map(&mut join)).collect();
-        Some(Self { grouping, groups, of_item })
+        let mut of_item = vec![None; draft.positions()];
+        draft.items().for_each(|(place, item)| of_item[place] = key(draft, item, &grouping).map(&mut join));
+        let folded = groups.iter().map(|group| request.folding.folds(group.id.0)).collect();
+        Some(Self { grouping, groups, folded, of_item })
     }
 
-    /// From each node in a folded group to that group.
-    pub fn folded(&self, draft: &Draft<'_>, request: &Request) -> HashMap<NodeId, NodeId> {
-        let folds: Vec<_> = self.groups.iter().map(|group| request.folding.folds(group.id.0)).collect();
-        let grouped = draft.nodes.iter().zip(&self.of_item).filter_map(|(item, index)| Some((item.node.id, (*index)?)));
-        grouped.filter(|(_, index)| folds[*index]).map(|(id, index)| (id, self.groups[index].id.0)).collect()
+    fn folded_group(&self, place: usize) -> Option<usize> {
+        self.of_item[place].map(|index| index as usize).filter(|index| self.folded[*index])
+    }
+
+    /// The edge that a strand counts towards, once each end that is in a folded group has moved to the group.
+    /// `None` inside one group.
+    pub fn edge_of(&self, draft: &Draft<'_>, strand: &Strand<'_>) -> Option<EdgeKey> {
+        match strand.ends.map(|end| self.folded_group(end as usize).map(|index| self.groups[index].id.0)) {
+            [None, None] => Some(draft.key(strand)),
+            [Some(source), Some(target)] => (source != target).then_some(EdgeKey { source, target, port: None }),
+            [source, target] => {
+                let key = draft.key(strand);
+                Some(EdgeKey { source: source.unwrap_or(key.source), target: target.unwrap_or(key.target), port: None })
+            }
+        }
     }
 }
 
-pub fn fold(draft: Draft<'_>, request: &Request, summary: &mut Summary) -> (Vec<Node>, Edges) {
-    let Some(membership) = Membership::of(&draft, request) else {
-        return (draft.nodes.into_iter().map(|item| item.shown).collect(), draft.edges);
+pub struct Folded<'d, 'a> {
+    /// The folded groups.
+    pub stacks: Vec<Node>,
+    /// The other nodes, each with the unfolded group that it lies in.
+    pub loose: Vec<(&'d Item<'a>, Option<Id>)>,
+    pub edges: Edges<'a>,
+}
+
+pub fn fold<'d, 'a>(draft: &'d Draft<'a>, request: &Request, summary: &mut Summary) -> Folded<'d, 'a> {
+    let Some(membership) = Membership::of(draft, request) else {
+        let loose = draft.items().map(|(_, item)| (item, None)).collect();
+        return Folded { stacks: Vec::new(), loose, edges: draft.edges() };
     };
-    let folded = membership.folded(&draft, request);
-    let (mut nodes, mut stacks) = (Vec::new(), HashMap::<usize, Node>::default());
-    for (Item { node, shown }, index) in draft.nodes.into_iter().zip(membership.of_item) {
-        match index {
-            Some(index) if folded.contains_key(&node.id) => {
-                summary.folded += usize::from(node.id.kind() == draft.kind);
+    let (mut loose, mut stacks) = (Vec::new(), HashMap::<usize, Node>::default());
+    for (place, item) in draft.items() {
+        match membership.folded_group(place) {
+            Some(index) => {
+                summary.folded += usize::from(item.id.kind() == draft.kind);
                 let group = &membership.groups[index];
-                absorb(stacks.entry(index).or_insert_with(|| stack(group, &membership.grouping, &shown)), &shown);
+                absorb(stacks.entry(index).or_insert_with(|| stack(group, &membership.grouping, item)), item);
             }
-            _ => nodes.push(Node { group: index.map(|index| membership.groups[index].id), ..shown }),
+            None => loose.push((item, membership.of_item[place].map(|index| membership.groups[index as usize].id))),
         }
+    }
+    let mut edges = HashMap::<EdgeKey, Tally<'a>>::default();
+    for (key, strand) in draft.strands.iter().filter_map(|it| Some((membership.edge_of(draft, it)?, it))) {
+        edges.entry(key).and_modify(|sum| sum.add(&strand.tally)).or_insert(strand.tally);
     }
     summary.grouped_by = Some(membership.grouping.spelling());
     summary.groups = membership.groups.into_iter().filter(|group| !request.folding.folds(group.id.0)).collect();
     summary.groups.sort_unstable_by(|a, b| (&a.name, a.id).cmp(&(&b.name, b.id)));
-    nodes.extend(stacks.into_values());
-    (nodes, draft.edges.fold(&folded))
+    Folded { stacks: stacks.into_values().collect(), loose, edges: edges.into_iter().collect() }
 }
 
 /// The first grouping that leaves a readable number of nodes, and more than one group; failing that, the smallest.
 fn choose(draft: &Draft<'_>) -> Option<Grouping> {
-    if draft.nodes.len() <= READABLE {
+    let count = draft.items().count();
+    if count <= READABLE {
         return None;
     }
     let options = [
@@ -95,10 +123,10 @@ fn choose(draft: &Draft<'_>) -> Option<Grouping> {
         Grouping::Label(ZONE_LABEL.into()),
         Grouping::Cluster,
     ];
-    let mut smallest = (draft.nodes.len(), None);
+    let mut smallest = (count, None);
     for grouping in options {
         let (mut groups, mut loose) = (HashSet::default(), 0);
-        for item in &draft.nodes {
+        for (_, item) in draft.items() {
             match key(draft, item, &grouping) {
                 Some(key) => drop(groups.insert(key)),
                 None => loose += 1,
@@ -151,14 +179,14 @@ fn name(graph: &Snapshot, key: Key<'_>, with_cluster: bool) -> String {
     }
 }
 
-fn stack(group: &Group, grouping: &Grouping, first: &Node) -> Node {
+fn stack(group: &Group, grouping: &Grouping, first: &Item<'_>) -> Node {
     Node {
         id: group.id,
         kind: NodeKind::Group,
         name: group.name.clone(),
         subkind: Some(grouping.spelling()),
-        namespace: first.namespace.clone(),
-        cluster: first.cluster.clone(),
+        namespace: first.node.place.namespace_name.as_deref().map(str::to_owned),
+        cluster: first.node.place.cluster.to_string(),
         state: "stopped".to_owned(),
         condition: Condition::Stopped,
         stale: true,
@@ -169,28 +197,27 @@ fn stack(group: &Group, grouping: &Grouping, first: &Node) -> Node {
     }
 }
 
-fn absorb(stack: &mut Node, member: &Node) {
+fn absorb(stack: &mut Node, Item { node, brief, .. }: &Item<'_>) {
     let rank = |condition| {
         [Condition::Stopped, Condition::Ok, Condition::Pending, Condition::Failing]
             .iter()
             .position(|it| *it == condition)
     };
-    if rank(member.condition) > rank(stack.condition) {
-        stack.condition = member.condition;
-        stack.state = if member.condition == Condition::Ok { "running" } else { "degraded" }.to_owned();
+    if rank(brief.state.condition) > rank(stack.condition) {
+        stack.condition = brief.state.condition;
+        stack.state = if stack.condition == Condition::Ok { "running" } else { "degraded" }.to_owned();
     }
-    stack.namespace.take_if(|namespace| member.namespace.as_ref() != Some(namespace));
-    stack.stale &= member.stale;
-    stack.unprobed &= member.unprobed;
-    stack.system &= member.system;
-    stack.simulated |= member.simulated;
-    stack.severity = stack.severity.max(member.severity);
-    *stack.problems.get_or_insert(0) += usize::from(filter::is_problem(member));
-    if let Some(cpu) = member.metrics.cpu {
+    stack.namespace.take_if(|namespace| node.place.namespace_name.as_deref() != Some(namespace));
+    stack.stale &= brief.stale;
+    stack.unprobed &= node.unprobed;
+    stack.system &= brief.system;
+    stack.simulated |= node.place.simulated;
+    stack.severity = stack.severity.max(brief.severity);
+    *stack.problems.get_or_insert(0) += usize::from(brief.is_problem());
+    if let Some(usage) = brief.usage {
         // Whole tenths, so that the sum does not depend on the order of the members.
-        stack.metrics.cpu = Some(((stack.metrics.cpu.unwrap_or(0.0) + cpu) * 10.0).round() / 10.0);
-    }
-    if let Some(memory) = member.metrics.memory {
-        stack.metrics.memory = Some(stack.metrics.memory.unwrap_or(0).saturating_add(memory));
+        let cpu = stack.metrics.cpu.unwrap_or(0.0) + describe::percent(usage.cpu);
+        stack.metrics.cpu = Some((cpu * 10.0).round() / 10.0);
+        stack.metrics.memory = Some(stack.metrics.memory.unwrap_or(0).saturating_add(usage.memory_bytes));
     }
 }

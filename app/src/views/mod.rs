@@ -5,6 +5,7 @@
 mod changes;
 mod compare;
 mod describe;
+mod draft;
 mod edge_details;
 mod edges;
 mod facts;
@@ -16,7 +17,6 @@ mod request;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use heddle_model::{Kind, NodeId};
 
@@ -27,10 +27,11 @@ pub use edge_details::edge;
 pub use node_details::node;
 pub use request::{Error, Request};
 
-use crate::graph::{self, Snapshot};
+use crate::graph::Snapshot;
 use crate::query;
-use crate::schema::{self, Completions, Facets, Summary, Time, View, ViewEntry, ViewList, ViewName};
-use edges::Edges;
+use crate::schema::{self, Completions, Facets, View, ViewEntry, ViewList, ViewName};
+use draft::{Draft, Item};
+use group::Folded;
 
 const VIEWS: [(ViewName, Kind); 8] = [
     (ViewName::Processes, Kind::Process),
@@ -48,70 +49,25 @@ fn kind_of(view: ViewName) -> Kind {
     VIEWS.into_iter().find(|(name, _)| *name == view).map_or(Kind::Pod, |(_, kind)| kind)
 }
 
-/// A view while it is being made.
-struct Draft<'a> {
-    graph: &'a Snapshot,
-    kind: Kind,
-    nodes: Vec<Item<'a>>,
-    edges: Edges,
-}
-
-struct Item<'a> {
-    node: &'a Arc<graph::Node>,
-    shown: schema::Node,
-}
-
-impl<'a> Draft<'a> {
-    /// The nodes and edges that a request selects, before grouping.
-    fn select(graph: &'a Snapshot, request: &Request) -> Result<(Self, Summary), Error> {
-        let kind = kind_of(request.view);
-        let scope = filter::scope(graph, request)?;
-        let (own, mut edges): (Vec<_>, _) = match &scope {
-            Some(scope) => {
-                let own: Vec<_> = scope.iter().copied().filter(|node| node.id.kind() == kind).collect();
-                let inside = graph.with_descendants(own.iter().map(|node| node.id));
-                (own, Edges::of(request.view, graph.links_at(inside.iter().map(|node| node.id))))
-            }
-            None => (graph.nodes(kind).collect(), Edges::of(request.view, graph.links())),
-        };
-        let own_ids: foldhash::HashSet<_> = own.iter().map(|node| node.id).collect();
-        edges.retain(|key| {
-            let ends = [key.source, key.target];
-            ends.iter().any(|end| own_ids.contains(end))
-                && ends.iter().all(|end| own_ids.contains(end) || end.kind() != kind && graph.node(*end).is_some())
-        });
-        let connected = edges.ends();
-        let others = connected.iter().filter(|id| id.kind() != kind).filter_map(|id| graph.node(*id));
-        let present = own.into_iter().filter(|node| !node.transient || connected.contains(&node.id)).chain(others);
-        let nodes: Vec<_> = present.map(|node| Item { node, shown: describe(graph, node) }).collect();
-        let total =
-            graph.count(kind) + nodes.iter().filter(|item| item.node.transient && item.node.id.kind() == kind).count();
-
-        let mut draft = Self { graph, kind, nodes, edges };
-        filter::apply(&mut draft, request)?;
-        let filtered = total.saturating_sub(draft.nodes.iter().filter(|item| draft.owns(item)).count());
-        let (since, gaps) = graph.past.as_deref().cloned().unwrap_or_default();
-        Ok((draft, Summary { at: Time::from_ms(graph.at_ms), total, filtered, since, gaps, ..Summary::default() }))
-    }
-
-    fn owns(&self, item: &Item<'_>) -> bool {
-        item.node.id.kind() == self.kind
-    }
-}
-
 pub fn render(graph: &Snapshot, request: &Request) -> Result<View, Error> {
     let (draft, mut summary) = Draft::select(graph, request)?;
-    let (mut nodes, mut edges) = group::fold(draft, request, &mut summary);
-    let omitted = nodes.len().saturating_sub(request.limit);
+    let Folded { stacks: mut nodes, mut loose, mut edges } = group::fold(&draft, request, &mut summary);
+    let omitted = (nodes.len() + loose.len()).saturating_sub(request.limit);
     if omitted > 0 {
         // Problems are what people come for, and groups stand for many, so they are cut last.
-        let rank = |node: &schema::Node| (node.id.0.kind() != Kind::Group, !filter::is_problem(node));
-        nodes.sort_unstable_by(|a, b| (rank(a), order(a)).cmp(&(rank(b), order(b))));
+        nodes.sort_unstable_by(|a, b| (!filter::is_problem(a), order(a)).cmp(&(!filter::is_problem(b), order(b))));
         nodes.truncate(request.limit);
-        let kept: foldhash::HashSet<NodeId> = nodes.iter().map(|node| node.id.0).collect();
+        loose.sort_by_cached_key(|(item, _)| (!item.brief.is_problem(), describe::order(graph, item.node)));
+        loose.truncate(request.limit - nodes.len());
+        let kept = nodes.iter().map(|node| node.id.0).chain(loose.iter().map(|(item, _)| item.id));
+        let kept: foldhash::HashSet<NodeId> = kept.collect();
         edges.retain(|key| kept.contains(&key.source) && kept.contains(&key.target));
     }
-    nodes.sort_unstable_by(|a, b| order(a).cmp(&order(b)));
+    loose.sort_by_cached_key(|(item, _)| describe::order(graph, item.node));
+    nodes
+        .extend(loose.into_iter().map(|(item, group)| schema::Node { group, ..item.brief.describe(graph, item.node) }));
+    // All but the groups are in order already, which this sort is quick to see.
+    nodes.sort_by(|a, b| order(a).cmp(&order(b)));
     Ok(View { nodes, edges: edges.describe(), omitted, summary })
 }
 
@@ -136,11 +92,14 @@ pub fn facets(graph: &Snapshot) -> Facets {
     }
     let unowned = graph.nodes(Kind::Container).filter(|container| container.place.pod.is_none());
     let labelled = graph.nodes(Kind::Pod).chain(graph.nodes(Kind::Host)).chain(unowned);
+    // Replicas share their labels, so most sets have been seen before.
+    let mut seen = foldhash::HashSet::default();
+    let labels = labelled.map(|node| node.labels()).filter(|labels| seen.insert(std::ptr::from_ref(*labels)));
     let namespaces = || graph.nodes(Kind::Namespace).filter(|node| !node.transient);
     Facets {
         clusters: sorted(graph.nodes(Kind::Host).chain(namespaces()).map(|node| &*node.place.cluster), usize::MAX),
         namespaces: sorted(namespaces().map(|node| &*node.name), usize::MAX),
-        label_keys: sorted(labelled.flat_map(|node| node.labels().keys()).map(String::as_str), MOST_LABEL_KEYS),
+        label_keys: sorted(labels.flat_map(|labels| labels.keys()).map(String::as_str), MOST_LABEL_KEYS),
     }
 }
 

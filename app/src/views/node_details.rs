@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use heddle_model::report::{Slice, Usage};
+use heddle_model::report::Usage;
 use heddle_model::{Kind, NodeId, Record};
 
 use super::describe::{add_usage, counted_members, metered, percent};
@@ -40,8 +40,9 @@ pub fn node(graph: &Snapshot, id: NodeId) -> Option<NodeDetails> {
     children.sort_unstable_by(|a, b| (Reverse(a.kind), order(a)).cmp(&(Reverse(b.kind), order(b))));
     let children_omitted = children.drain(MOST.min(children.len())..).count();
 
-    let mut findings = graph.findings().findings;
-    findings.retain(|finding| finding.nodes.iter().any(|id| inside_ids.contains(&id.0)));
+    let findings = graph.findings_shared().findings.iter();
+    let findings =
+        findings.filter(|finding| finding.nodes.iter().any(|id| inside_ids.contains(&id.0))).cloned().collect();
     Some(NodeDetails {
         node: describe(graph, node),
         facts: facts::of(node),
@@ -100,7 +101,7 @@ fn failed_lookups(attached: &[&Fact]) -> Vec<LookupFailures> {
     let mut counts = BTreeMap::<_, u64>::new();
     for fact in attached {
         if let Record::FailedLookup(lookup) = fact.record() {
-            let count = fact.traffic(|traffic| traffic.slices.iter().map(Slice::attempts).sum::<u64>());
+            let count = fact.counts().opened + fact.counts().failed();
             *counts.entry((&lookup.name, &lookup.reason)).or_default() += count;
         }
     }

@@ -2,6 +2,7 @@
 
 use heddle_model::NodeId;
 
+use crate::graph::Snapshot;
 use crate::query::Query;
 use crate::schema::{Span, ViewName, ViewParams};
 
@@ -90,6 +91,15 @@ impl Folding {
 }
 
 impl Request {
+    /// Moves when the structure of this view may have changed.
+    pub fn version(&self, graph: &Snapshot) -> u64 {
+        // These views reach beyond the namespaces that select their nodes.
+        if self.namespaces.is_empty() || matches!(self.view, ViewName::Hosts | ViewName::Images) {
+            return graph.version;
+        }
+        graph.version_in(self.namespaces.iter().map(String::as_str))
+    }
+
     pub fn parse(view: ViewName, params: &ViewParams) -> Result<Self, Error> {
         let query = given(&params.q).map(Query::parse).transpose();
         let query = query.map_err(|error| Error::Invalid { detail: error.message, span: Some(error.span) })?;

@@ -1,7 +1,7 @@
 //! Containers and pod sandboxes, the same for every runtime.
 
 use super::Labels;
-use crate::{Ip, Protocol};
+use crate::{Ip, Protocol, Shared};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Message)]
 pub struct Container {
@@ -26,7 +26,7 @@ pub struct Container {
     pub command: Vec<String>,
     /// Secrets masked. Compose and Swarm membership is read from these.
     #[prost(btree_map = "string, string", tag = "9")]
-    pub labels: Labels,
+    pub labels: Shared<Labels>,
     /// Only the variables that the probe was told to send.
     #[prost(btree_map = "string, string", tag = "10")]
     pub environment: Labels,
@@ -177,7 +177,7 @@ pub struct Sandbox {
     pub addresses: Vec<Ip>,
     /// The pod's own labels, without the runtime's, secrets masked.
     #[prost(btree_map = "string, string", tag = "10")]
-    pub labels: Labels,
+    pub labels: Shared<Labels>,
     #[prost(btree_map = "string, string", tag = "11")]
-    pub annotations: Labels,
+    pub annotations: Shared<Labels>,
 }

@@ -1,7 +1,7 @@
 //! Kubernetes objects, cut down to what the map uses. Labels and annotations have secrets masked.
 
 use super::{Labels, Port, Resources};
-use crate::{Ip, Protocol};
+use crate::{Ip, Protocol, Shared};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Message)]
 pub struct Meta {
@@ -12,9 +12,9 @@ pub struct Meta {
     #[prost(string, tag = "3")]
     pub namespace: String,
     #[prost(btree_map = "string, string", tag = "4")]
-    pub labels: Labels,
+    pub labels: Shared<Labels>,
     #[prost(btree_map = "string, string", tag = "5")]
-    pub annotations: Labels,
+    pub annotations: Shared<Labels>,
     /// The controlling owner, or else the first.
     #[prost(message, optional, tag = "6")]
     pub owner: Option<Reference>,

@@ -6,7 +6,7 @@
 
 use super::ProcessKey;
 use crate::cgroup::Placement;
-use crate::{Endpoint, Ip, Protocol};
+use crate::{Endpoint, Ip, Protocol, Shared};
 
 /// How this host's connections are captured, and what was missed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Message)]
@@ -112,7 +112,7 @@ pub struct Flow {
     #[prost(enumeration = "Direction", tag = "3")]
     pub direction: i32,
     #[prost(message, required, tag = "4")]
-    pub owner: Owner,
+    pub owner: Shared<Owner>,
     /// The client's address as its socket has it (outbound), or as the server sees it (inbound).
     #[prost(message, required, tag = "5")]
     pub client: Ip,

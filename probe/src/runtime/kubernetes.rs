@@ -38,8 +38,8 @@ impl Marks<'_> {
             name: self.label("io.kubernetes.pod.name"),
             namespace: self.label("io.kubernetes.pod.namespace"),
             config_hash: if is_static { self.annotation("kubernetes.io/config.hash").into() } else { String::new() },
-            labels: masked(self.labels, |key| !runtime_label(key)),
-            annotations: masked(self.annotations, |_| true),
+            labels: masked(self.labels, |key| !runtime_label(key)).into(),
+            annotations: masked(self.annotations, |_| true).into(),
             ..Sandbox::default()
         }
     }

@@ -8,7 +8,7 @@ use heddle_model::{Ip, NodeId, Record};
 use smallvec::SmallVec;
 
 use super::Reader;
-use super::holders::{Span, Vantage};
+use super::holders::{Holders, Span, Vantage};
 use super::routes::{Arrival, Call, is_docker_proxy};
 use crate::engine::Topic;
 use crate::graph::{End, Fact, Hop, Leg, Link};
@@ -35,7 +35,9 @@ impl<'a> Reader<'a> {
         let from = Vantage { origin: &fact.origin, host, network: 0 };
         let call = Call { from, protocol: it.protocol, client: it.client_translated, server: it.server, name: "" };
         let sent_it = |host| !self.filed(Topic::Outbound(host, it.protocol, it.client, it.dialled)).is_empty();
-        let legs = self.unreported_legs(from, it.client, window(fact), &sent_it, &|span| self.arrivals(call, span));
+        let legs = self.unreported_legs(from, it.client, window(fact), &sent_it, &|span| {
+            self.arrivals(call, &self.servers(call), span)
+        });
         let via = self.via(&fact.origin, it.protocol, it.dialled, true, "");
         self.link(Link { flow: fact.clone(), protocol: it.protocol(), via, hop: None, legs });
     }
@@ -49,16 +51,17 @@ impl<'a> Reader<'a> {
             server: flow.server,
             name: &flow.name,
         };
-        let link = |call: Call<'a>, hop: Option<Box<Hop>>, source: Option<End>, evidence| {
+        let link = |call: Call<'a>, servers: &Holders<'a>, hop: Option<Box<Hop>>, source: Option<End>, evidence| {
             let translated = hop.is_some() || flow.server != flow.dialled;
             let via = self.via(from.origin, flow.protocol, flow.dialled, translated, &flow.name);
-            let arrivals = self.arrivals(call, window(fact)).into_iter();
+            let arrivals = self.arrivals(call, servers, window(fact)).into_iter();
             let legs = arrivals.map(|arrival| arrival.from(source.clone(), evidence)).collect();
             self.link(Link { flow: fact.clone(), protocol: flow.protocol(), via, hop, legs });
         };
-        let onward = self.passed_on(call);
+        let servers = self.servers(call);
+        let onward = self.passed_on(call, &servers);
         if onward.is_empty() {
-            return link(call, None, Some(source), Evidence::Exact);
+            return link(call, &servers, None, Some(source), Evidence::Exact);
         }
         let (mut source, mut evidence, mut spread) = (Some(source), Evidence::Exact, Vec::new());
         if onward.iter().any(|(_, next)| next.server != onward[0].1.server) {
@@ -75,7 +78,7 @@ impl<'a> Reader<'a> {
         }
         for (translation, next) in onward {
             let hop = Hop { translation: translation.clone(), spread: spread.clone() };
-            link(next, Some(Box::new(hop)), source.clone(), evidence);
+            link(next, &self.servers(next), Some(Box::new(hop)), source.clone(), evidence);
         }
     }
 
@@ -150,6 +153,5 @@ impl<'a> Reader<'a> {
 
 /// All the time that a flow's figures can speak of, from now on.
 fn window(fact: &Fact) -> Span {
-    let earliest = fact.traffic(|traffic| traffic.earliest_ms());
-    Span { from: fact.origin.app_time(earliest).min(i64::MAX - 1), ..Span::ALWAYS }
+    Span { from: fact.origin.app_time(fact.stored.earliest_ms()).min(i64::MAX - 1), ..Span::ALWAYS }
 }

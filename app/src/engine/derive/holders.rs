@@ -62,15 +62,12 @@ pub(super) struct Holder<'a> {
     pub evidence: Evidence,
 }
 
+pub(super) type Holders<'a> = Vec<(Span, Holder<'a>)>;
+
 impl<'a> Reader<'a> {
     /// Everything that holds or lately held an address. `confirms` says whether another host saw
     /// the same traffic, which is what shows that an address on its bridge was routed to.
-    pub(super) fn holders(
-        &self,
-        from: Vantage<'a>,
-        ip: Ip,
-        confirms: &dyn Fn(NodeId) -> bool,
-    ) -> Vec<(Span, Holder<'a>)> {
+    pub(super) fn holders(&self, from: Vantage<'a>, ip: Ip, confirms: &dyn Fn(NodeId) -> bool) -> Holders<'a> {
         if ip.addr().is_loopback() {
             return vec![(
                 Span::ALWAYS,
@@ -204,13 +201,13 @@ impl<'a> Reader<'a> {
     }
 
     /// What a runtime, a kubelet or the API server lists, where no probe reads the kernel's word.
-    fn listed_holders(&self, from: Vantage<'a>, ip: Ip) -> Vec<(Span, Holder<'a>)> {
+    fn listed_holders(&self, from: Vantage<'a>, ip: Ip) -> Holders<'a> {
         let blind = |host: Option<NodeId>| host.is_none_or(|host| !self.source_works(host, "connections"));
         let listed = self
             .filed(Topic::LocalAddress(from.host, ip))
             .iter()
             .chain(self.filed(Topic::Address(&from.origin.cluster, ip)));
-        let mut holders: Vec<(Span, Holder<'a>)> = Vec::new();
+        let mut holders: Holders<'a> = Vec::new();
         for fact in listed {
             let (id, since_ms) = match fact.record() {
                 Record::Container(it) if it.state() == ContainerState::Running => {

@@ -15,8 +15,10 @@ use std::cell::RefCell;
 use heddle_model::{NodeId, Record};
 use ipnet::IpNet;
 
+use super::drafts::Drafts;
+use super::topic::Tag;
 use super::{Facts, Topic};
-use crate::graph::{End, Fact, FactId, Link, Node, Snapshot};
+use crate::graph::{End, Fact, FactId, Link, Node};
 
 /// What one fact contributes to the graph, and what it read to find that out.
 #[derive(Default)]
@@ -26,7 +28,7 @@ pub struct Derived {
     /// The nodes whose details show the fact.
     pub attached_to: Vec<NodeId>,
     /// Sorted.
-    pub read: Vec<u64>,
+    pub read: Vec<Tag>,
 }
 
 /// A fact reads only the nodes of earlier stages, so derivation ends.
@@ -42,18 +44,20 @@ pub fn stage(record: &Record) -> u8 {
 
 pub struct Reader<'a> {
     facts: &'a Facts,
-    graph: &'a Snapshot,
+    /// Absent for a reader that only looks facts up.
+    nodes: Option<&'a Drafts>,
     networks: &'a [(String, IpNet)],
     derived: RefCell<Derived>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(facts: &'a Facts, graph: &'a Snapshot) -> Self {
-        Self { facts, graph, networks: &[], derived: RefCell::default() }
+    pub fn new(facts: &'a Facts) -> Self {
+        Self { facts, nodes: None, networks: &[], derived: RefCell::default() }
     }
 
-    pub(super) fn with_networks(self, networks: &'a [(String, IpNet)]) -> Self {
-        Self { networks, ..self }
+    pub(super) fn deriving(facts: &'a Facts, nodes: &'a Drafts, networks: &'a [(String, IpNet)]) -> Self {
+        let derived = Derived { read: Vec::with_capacity(32), ..Derived::default() };
+        Self { facts, nodes: Some(nodes), networks, derived: derived.into() }
     }
 
     pub(super) fn derive(self, id: FactId) -> Derived {
@@ -98,7 +102,7 @@ impl<'a> Reader<'a> {
 
     pub fn filed(&self, topic: Topic<'_>) -> &'a [Fact] {
         let digest = topic.digest();
-        self.derived.borrow_mut().read.push(digest as u64);
+        self.derived.borrow_mut().read.push(digest as Tag);
         self.facts.filed_under(digest)
     }
 
@@ -113,8 +117,8 @@ impl<'a> Reader<'a> {
 
     /// A node that another fact derives, if it exists.
     fn end(&self, id: NodeId) -> Option<End> {
-        self.derived.borrow_mut().read.push(Topic::Place(id).digest() as u64);
-        self.graph.node(id).map(|node| End { id, place: node.place.clone() })
+        self.derived.borrow_mut().read.push(Topic::Place(id).digest() as Tag);
+        self.nodes?.best(id).map(|node| End { id, place: node.place.clone() })
     }
 
     fn draft(&self, node: Node) -> End {

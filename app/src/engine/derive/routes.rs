@@ -4,7 +4,7 @@ use heddle_model::report::{ContainerState, Listener, Owner, Service};
 use heddle_model::{Endpoint, Ip, Kind, NodeId, Record};
 
 use super::Reader;
-use super::holders::{Holder, Span, Vantage};
+use super::holders::{Holder, Holders, Span, Vantage};
 use crate::engine::Topic;
 use crate::graph::{End, Fact, Leg, Origin, Via};
 use crate::schema::Evidence;
@@ -55,13 +55,12 @@ impl Arrival {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn arrivals(&self, call: Call<'a>, during: Span) -> Vec<Arrival> {
+    pub(super) fn arrivals(&self, call: Call<'a>, holders: &Holders<'a>, during: Span) -> Vec<Arrival> {
         let (origin, server) = (call.from.origin, call.server);
         // No NAT took it to a backend, so the evidence stops at the Service.
         if let Some(service) = self.service_at(origin, call.protocol, server) {
             return vec![Arrival::at(during, self.end(service.service), server, Evidence::Exact)];
         }
-        let holders = self.servers(call);
         if holders.is_empty() {
             return vec![Arrival::at(
                 during,
@@ -77,12 +76,12 @@ impl<'a> Reader<'a> {
                 vec![Arrival { vacant: true, ..Arrival::at(span, Some(nobody), server, Evidence::Exact) }]
             }
         };
-        during.eras(&holders).into_iter().flat_map(era).collect()
+        during.eras(holders).into_iter().flat_map(era).collect()
     }
 
     /// The translations with which another host passed a call on, each with the call that it became.
-    pub(super) fn passed_on(&self, call: Call<'a>) -> Vec<(&'a Fact, Call<'a>)> {
-        let hosts = self.servers(call).into_iter().filter_map(|(_, holder)| holder.inside).filter(|at| at.network == 0);
+    pub(super) fn passed_on(&self, call: Call<'a>, servers: &Holders<'a>) -> Vec<(&'a Fact, Call<'a>)> {
+        let hosts = servers.iter().filter_map(|(_, holder)| holder.inside).filter(|at| at.network == 0);
         let mut hosts: Vec<_> = hosts.collect();
         hosts.dedup_by_key(|at| at.host);
         let through = |at: Vantage<'a>| {
@@ -145,7 +144,7 @@ impl<'a> Reader<'a> {
         Some(before.into_iter().chain(arrivals).map(|arrival| Arrival { relayed: true, ..arrival }).collect())
     }
 
-    fn servers(&self, call: Call<'a>) -> Vec<(Span, Holder<'a>)> {
+    pub(super) fn servers(&self, call: Call<'a>) -> Holders<'a> {
         let saw_it = |host| !self.filed(Topic::Inbound(host, call.protocol, call.client, call.server)).is_empty();
         self.holders(call.from, call.server.ip, &saw_it)
     }

@@ -114,7 +114,7 @@ fn compose_projects_and_units_of_two_hosts_stay_apart() {
     let world = &mut docker_hosts();
     for host in ["a", "b"] {
         let labels = labels(&[("com.docker.compose.project", "blog"), ("com.docker.compose.service", "web")]);
-        run(world, host, Container { labels, ..container("blog-web-1") }, 2);
+        run(world, host, Container { labels: labels.into(), ..container("blog-web-1") }, 2);
         let placement = heddle_model::cgroup::Placement::from_proc("0::/system.slice/cron.service");
         world.put(host, Process { placement, ..process(50, "cron", "") });
     }

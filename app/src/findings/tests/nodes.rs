@@ -52,7 +52,10 @@ fn a_missing_mirror_names_only_the_webhooks_that_match() {
     world.put("watcher", WebhookConfiguration { meta: meta("", "inject"), mutating: true, webhooks });
     let webhooks = vec![hook("policy", vec![], vec![])];
     world.put("watcher", WebhookConfiguration { meta: meta("", "gate"), mutating: false, webhooks });
-    world.put("watcher", Namespace { meta: Meta { labels: labels(&[("system", "")]), ..meta("", "kube-system") } });
+    world.put(
+        "watcher",
+        Namespace { meta: Meta { labels: labels(&[("system", "")]).into(), ..meta("", "kube-system") } },
+    );
     world.delete("mirror-node1");
     world.shows(
         "mirror-pod-missing",

@@ -193,7 +193,7 @@ fn a_service_that_nobody_calls_may_be_starting_or_scaled_to_zero() {
     world.never_shows("service-without-endpoints");
 
     world.delete("uid-idle");
-    let new = Meta { labels: selector, created_ms: world.now, ..meta("shop", "cache-1") };
+    let new = Meta { labels: selector.into(), created_ms: world.now, ..meta("shop", "cache-1") };
     world.put("watcher", Pod { phase: "Pending".into(), ..pod(new, "node1", None) });
     world.never_shows("service-without-endpoints");
     world.wait(130);

@@ -277,7 +277,7 @@ fn coarser(mut record: Record, step: usize) -> Option<Record> {
             flow.name.clear();
         }
         (Record::Flow(flow), _) => {
-            (flow.network, flow.owner) = (0, Owner::default());
+            (flow.network, flow.owner) = (0, Owner::default().into());
             (flow.client, flow.client_translated) = (Ip::default(), Ip::default());
         }
         (Record::FailedLookup(lookup), 0) => lookup.name.clear(),

@@ -19,7 +19,8 @@ impl Bench {
     fn connect(&mut self, pid: u32, address: u32, port: u32, at_ms: i64) -> Account {
         let server = Endpoint { ip: IpAddr::from(address.to_be_bytes()).into(), port };
         let owner = Owner { process: Some(process_key(pid)), program: "client".into(), ..Owner::default() };
-        let account = self.ledger.account(Flow { owner, dialled: server, server, ..Flow::default() }).unwrap();
+        let account =
+            self.ledger.account(Flow { owner: owner.into(), dialled: server, server, ..Flow::default() }).unwrap();
         self.ledger.count(&account, at_ms, Outcome::Opened);
         account
     }

@@ -72,7 +72,7 @@ pub fn container(listed: &api::Container, reply: api::ContainerReply, allow_env:
         image_id: first(&[&listed.image_id, &listed.image_ref]).unwrap_or_default(),
         state: state.into(),
         command: mask::command(info.command, &info.environment),
-        labels: masked(&listed.labels, |_| true),
+        labels: masked(&listed.labels, |_| true).into(),
         environment: mask::environment(&info.environment, allow_env),
         created_ms: listed.created_ns / NS_PER_MS,
         started_ms: status.started_ns.max(0) / NS_PER_MS,

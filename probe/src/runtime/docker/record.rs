@@ -89,7 +89,7 @@ fn record(reply: ContainerInspectResponse, allow_env: &[String]) -> Record {
         // Docker calls every stopped container that has a check unhealthy.
         health: health(state.health.filter(|_| status == ContainerState::Running).and_then(|it| it.status)).into(),
         command: mask::command(command, &environment),
-        labels: masked(&labels, |key| !matches!(key, KIND | SANDBOX_ID | "io.kubernetes.container.logpath")),
+        labels: masked(&labels, |key| !matches!(key, KIND | SANDBOX_ID | "io.kubernetes.container.logpath")).into(),
         environment: mask::environment(&environment, allow_env),
         created_ms,
         started_ms: time_ms(&state.started_at.unwrap_or_default()),

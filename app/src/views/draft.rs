@@ -1,0 +1,114 @@
+//! A view while it is being made. It can hold a whole large cluster, so it borrows, and names nodes by position.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use heddle_model::{Kind, NodeId};
+
+use super::describe::Brief;
+use super::edges::{self, EdgeKey, Edges, Port, Tally};
+use super::{Error, Request, filter, kind_of};
+use crate::graph::{Link, Node, Snapshot};
+use crate::schema::{Summary, Time};
+
+pub struct Draft<'a> {
+    pub graph: &'a Snapshot,
+    pub kind: Kind,
+    /// Those that a filter drops stay in place.
+    items: Vec<Item<'a>>,
+    /// Between kept items only.
+    pub strands: Vec<Strand<'a>>,
+}
+
+pub struct Item<'a> {
+    pub id: NodeId,
+    pub node: &'a Arc<Node>,
+    pub brief: Brief,
+    kept: bool,
+}
+
+/// What one leg adds to one edge.
+pub struct Strand<'a> {
+    pub ends: [u32; 2],
+    pub port: Port,
+    pub tally: Tally<'a>,
+}
+
+impl<'a> Draft<'a> {
+    /// The nodes and edges that a request selects, before grouping.
+    pub fn select(graph: &'a Snapshot, request: &Request) -> Result<(Self, Summary), Error> {
+        let mut draft = Self { graph, kind: kind_of(request.view), items: Vec::new(), strands: Vec::new() };
+        match filter::scope(graph, request)? {
+            Some((own, inside)) => draft.fill(request, own, graph.links_at(inside)),
+            None => {
+                draft.strands.reserve(graph.flows().len());
+                draft.fill(request, graph.nodes(draft.kind).collect(), graph.links());
+            }
+        }
+        let transient = draft.own().filter(|item| item.node.transient).count();
+        let total = graph.count(draft.kind) + transient;
+        filter::apply(&mut draft, request)?;
+        let filtered = total.saturating_sub(draft.own().count());
+        let (since, gaps) = graph.past.as_deref().cloned().unwrap_or_default();
+        Ok((draft, Summary { at: Time::from_ms(graph.at_ms), total, filtered, since, gaps, ..Summary::default() }))
+    }
+
+    /// Takes each edge with an end at one of `own`, and the coarser nodes at which the others end.
+    fn fill(&mut self, request: &Request, own: Vec<&'a Arc<Node>>, links: impl Iterator<Item = &'a Link>) {
+        let graph = self.graph;
+        let item =
+            |node: &'a Arc<Node>| Item { id: node.id, node, brief: Brief::of(graph, node), kept: !node.transient };
+        self.items.extend(own.into_iter().map(item));
+        let mut places: HashMap<NodeId, u32> = self.items.iter().map(|item| item.id).zip(0..).collect();
+        edges::each_part(request.view, links, |key, tally| {
+            let mut place = |id: NodeId| {
+                places.get(&id).copied().or_else(|| {
+                    self.items.push(Item { kept: false, ..item(graph.node(id).filter(|_| id.kind() != self.kind)?) });
+                    Some(*places.entry(id).or_insert(self.items.len() as u32 - 1))
+                })
+            };
+            if [key.source, key.target].iter().any(|end| end.kind() == self.kind)
+                && let Some((source, target)) = place(key.source).zip(place(key.target))
+            {
+                self.strands.push(Strand { ends: [source, target], port: key.port, tally });
+            }
+        });
+        let connected = self.connected();
+        self.items.iter_mut().zip(connected).for_each(|(item, connected)| item.kept |= connected);
+    }
+
+    /// The kept items, each with its position.
+    pub fn items(&self) -> impl Iterator<Item = (usize, &Item<'a>)> + Clone {
+        self.items.iter().enumerate().filter(|(_, item)| item.kept)
+    }
+
+    pub fn positions(&self) -> usize {
+        self.items.len()
+    }
+
+    fn own(&self) -> impl Iterator<Item = &Item<'a>> {
+        self.items().map(|(_, item)| item).filter(|item| item.id.kind() == self.kind)
+    }
+
+    /// By position, whether an edge ends there.
+    pub fn connected(&self) -> Vec<bool> {
+        let mut connected = vec![false; self.items.len()];
+        self.strands.iter().flat_map(|strand| strand.ends).for_each(|end| connected[end as usize] = true);
+        connected
+    }
+
+    pub fn keep(&mut self, test: impl Fn(usize, &Item<'a>) -> bool) {
+        let kept: Vec<_> = self.items.iter().enumerate().map(|(place, item)| item.kept && test(place, item)).collect();
+        self.items.iter_mut().zip(&kept).for_each(|(item, kept)| item.kept = *kept);
+        self.strands.retain(|strand| strand.ends.iter().all(|end| kept[*end as usize]));
+    }
+
+    pub fn key(&self, strand: &Strand<'_>) -> EdgeKey {
+        let [source, target] = strand.ends.map(|end| self.items[end as usize].id);
+        EdgeKey { source, target, port: strand.port }
+    }
+
+    pub fn edges(&self) -> Edges<'a> {
+        self.strands.iter().map(|strand| (self.key(strand), strand.tally)).collect()
+    }
+}

@@ -1,0 +1,126 @@
+//! Parts that many records have in common, held once.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::hash::Hash;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use prost::bytes::{Buf, BufMut};
+use prost::encoding::{DecodeContext, WireType};
+use prost::{DecodeError, Message};
+
+use crate::Record;
+use crate::report::{Labels, Meta, Owner};
+
+/// Reads, compares and travels as a `T`. Writing to one that is shared copies it first.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Shared<T>(Arc<T>);
+
+impl<T> From<T> for Shared<T> {
+    fn from(value: T) -> Self {
+        Self(Arc::new(value))
+    }
+}
+
+impl<T> Deref for Shared<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: Clone> DerefMut for Shared<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Shared<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl<T: Message + Clone> Message for Shared<T> {
+    fn encode_raw(&self, buf: &mut impl BufMut) {
+        self.0.encode_raw(buf);
+    }
+
+    fn merge_field(
+        &mut self,
+        tag: u32,
+        wire_type: WireType,
+        buf: &mut impl Buf,
+        context: DecodeContext,
+    ) -> Result<(), DecodeError> {
+        (**self).merge_field(tag, wire_type, buf, context)
+    }
+
+    fn encoded_len(&self) -> usize {
+        self.0.encoded_len()
+    }
+
+    fn clear(&mut self) {
+        (**self).clear();
+    }
+}
+
+/// Makes the records of one frame small enough to keep.
+#[derive(Default)]
+pub(crate) struct Pool {
+    labels: HashSet<Shared<Labels>>,
+    owners: HashSet<Shared<Owner>>,
+}
+
+impl Pool {
+    pub fn compact(&mut self, record: &mut Record) {
+        let mut of_meta = |meta: &mut Meta| {
+            share(&mut self.labels, &mut meta.labels);
+            share(&mut self.labels, &mut meta.annotations);
+        };
+        match record {
+            Record::Flow(flow) => return share(&mut self.owners, &mut flow.owner),
+            Record::Pod(pod) => of_meta(&mut pod.meta),
+            Record::Controller(controller) => of_meta(&mut controller.meta),
+            Record::Container(container) => share(&mut self.labels, &mut container.labels),
+            Record::Sandbox(sandbox) => {
+                share(&mut self.labels, &mut sandbox.labels);
+                share(&mut self.labels, &mut sandbox.annotations);
+            }
+            _ => {}
+        }
+        // Decoding leaves room for four items in every list, and a copy leaves none.
+        *record = record.clone();
+    }
+}
+
+fn share<T: Clone + Eq + Hash>(pool: &mut HashSet<Shared<T>>, value: &mut Shared<T>) {
+    *value = pool.get(value).cloned().unwrap_or_else(|| {
+        let fitted = Shared::from(T::clone(value));
+        pool.insert(fitted.clone());
+        fitted
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::Flow;
+
+    #[test]
+    fn equal_parts_are_held_once_and_a_write_to_one_leaves_the_other() {
+        let flow = |network| Flow {
+            network,
+            owner: Owner { program: "curl".into(), ..Owner::default() }.into(),
+            ..Flow::default()
+        };
+        let (mut pool, mut records) = (Pool::default(), [flow(1), flow(2)].map(Record::from));
+        records.iter_mut().for_each(|record| pool.compact(record));
+        let [Record::Flow(first), Record::Flow(second)] = &mut records else { unreachable!() };
+        assert!(Arc::ptr_eq(&first.owner.0, &second.owner.0));
+        first.owner.program.clear();
+        assert_eq!(**second, flow(2));
+    }
+}
