@@ -8,6 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, ValueEnum};
 use heddle_app::Role;
 use heddle_app::findings::Mute;
+use heddle_app::history::BucketUrl;
 use heddle_app::schema::Severity;
 use heddle_simulate::Config as Simulated;
 use heddle_uplink::{AppUrl, Token};
@@ -16,6 +17,7 @@ use tracing::Level;
 
 use crate::Failure;
 use crate::access::AccessArgs;
+use crate::replicas::ReplicaArgs;
 
 pub const VIEWS: [&str; 8] =
     ["processes", "containers", "images", "pods", "workloads", "services", "namespaces", "hosts"];
@@ -44,6 +46,8 @@ pub enum Command {
         token: ProbeToken,
         #[command(flatten)]
         access: AccessArgs,
+        #[command(flatten)]
+        replicas: ReplicaArgs,
     },
     /// Report this host, or its cluster, to an app
     Probe {
@@ -117,6 +121,9 @@ pub struct AppArgs {
     /// The most disk that history may take
     #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = history_size)]
     pub history_size: u64,
+    /// Keep history in this bucket too, as s3://BUCKET/PREFIX. The AWS_ variables give the server and the keys
+    #[arg(long, value_name = "URL")]
+    pub history_url: Option<BucketUrl>,
     /// Keep no history
     #[arg(long)]
     pub no_history: bool,
@@ -301,6 +308,9 @@ pub struct ClientArgs {
     pub app: AppAddress,
     #[command(flatten)]
     pub api_token: ApiToken,
+    /// Ask about this cluster alone; a sharded app needs it
+    #[arg(long, value_name = "NAME")]
+    pub cluster: Option<String>,
     /// Text for people, or the API's reply
     #[arg(long, short, value_name = "FORMAT", default_value = "table")]
     pub output: Output,

@@ -5,19 +5,21 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use heddle_app::history::Retention;
-use heddle_app::{App, Asset};
+use heddle_app::{App, Asset, replica};
 use heddle_uplink::{Target, Token};
 use tokio_util::sync::CancellationToken;
 
 use crate::Failure;
 use crate::access::AccessArgs;
 use crate::cli::{AppArgs, ProbeArgs, ProbeToken, SimulateArgs, TargetArgs, read_token};
+use crate::replicas::ReplicaArgs;
 
 type Outcome = Result<ExitCode, Failure>;
 
-pub async fn app(args: AppArgs, access: AccessArgs, token: ProbeToken) -> Outcome {
+pub async fn app(args: AppArgs, access: AccessArgs, token: ProbeToken, replicas: ReplicaArgs) -> Outcome {
+    let replica = replicas.config().map_err(Failure::Usage)?;
     let shutdown = prepare()?;
-    finished(bind(args, access, token).await?.serve(shutdown).await)
+    finished(bind(args, access, token, replica).await?.serve(shutdown).await)
 }
 
 pub async fn probe(target: TargetArgs, args: ProbeArgs) -> Outcome {
@@ -30,7 +32,7 @@ pub async fn probe(target: TargetArgs, args: ProbeArgs) -> Outcome {
 pub async fn run(args: AppArgs, access: AccessArgs, probe: ProbeArgs, token: ProbeToken) -> Outcome {
     let run_probe = configure_probe(probe).map_err(Failure::Usage)?;
     let shutdown = prepare()?;
-    let mut app = bind(args, access, token).await?;
+    let mut app = bind(args, access, token, None).await?;
     let address = app.inner_address().and_then(|address| address.to_string().parse()).map_err(Failure::Failed)?;
     let target = Target::new(address, app.probe_token());
     // Whichever half ends first stops the other.
@@ -59,7 +61,12 @@ fn finished(result: anyhow::Result<()>) -> Outcome {
     result.map(|()| ExitCode::SUCCESS).map_err(Failure::Failed)
 }
 
-async fn bind(args: AppArgs, access: AccessArgs, token: ProbeToken) -> Result<App, Failure> {
+async fn bind(
+    args: AppArgs,
+    access: AccessArgs,
+    token: ProbeToken,
+    replica: Option<replica::Config>,
+) -> Result<App, Failure> {
     let (probe_token, api_token) = (token.token(), args.api_token.token());
     read_token(probe_token.as_ref(), "--probe-token-file").map_err(Failure::Usage)?;
     read_token(api_token.as_ref(), "--api-token-file").map_err(Failure::Usage)?;
@@ -67,6 +74,8 @@ async fn bind(args: AppArgs, access: AccessArgs, token: ProbeToken) -> Result<Ap
         listen: args.listen,
         data_dir: args.data_dir,
         history: (!args.no_history).then_some(Retention { age: args.history_age, bytes: args.history_size }),
+        history_url: args.history_url,
+        replica,
         probe_token,
         shared_probe_token: args.generate_probe_token,
         api_token,

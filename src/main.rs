@@ -4,6 +4,7 @@ mod access;
 mod cli;
 mod client;
 mod daemon;
+mod replicas;
 mod settings;
 
 use std::io::IsTerminal;
@@ -60,7 +61,7 @@ fn start() -> Result<ExitCode, Failure> {
     let outcome = runtime.block_on(async {
         match settings.command {
             Command::Run { app, probe, token, access } => daemon::run(app, access, probe, token).await,
-            Command::App { app, token, access } => daemon::app(app, access, token).await,
+            Command::App { app, token, access, replicas } => daemon::app(app, access, token, replicas).await,
             Command::Probe { target, probe, .. } => daemon::probe(target, probe).await,
             Command::Simulate { target, simulate, .. } => daemon::simulate(target, simulate).await,
             Command::Map(command) => client::map::run(command).await,

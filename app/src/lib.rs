@@ -13,6 +13,7 @@ pub mod history;
 pub mod ingest;
 pub mod policy;
 pub mod query;
+pub mod replica;
 pub mod schema;
 pub mod views;
 

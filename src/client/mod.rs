@@ -25,7 +25,7 @@ use crate::Failure;
 use crate::cli::{ApiToken, AppAddress, ClientArgs, FailOn, Output};
 
 pub async fn doctor(args: ClientArgs, fail_on: FailOn) -> Result<ExitCode, Failure> {
-    let client = Client::of(args.app, args.api_token)?;
+    let client = Client::of(args.app, args.api_token, args.cluster)?;
     let (list, json) = client.json::<FindingList>("api/v1/findings", &[]).await?;
     let (status, _) = client.json::<Status>("api/v1/status", &[]).await?;
     match args.output {
@@ -68,11 +68,21 @@ struct Client {
     http: reqwest::Client,
     app: AppUrl,
     token: Option<String>,
+    cluster: Option<String>,
 }
 
 impl Client {
-    fn of(app: AppAddress, token: ApiToken) -> Result<Self, Failure> {
-        Self::new(app.resolve()?, token.read().map_err(Failure::Usage)?)
+    fn of(app: AppAddress, token: ApiToken, cluster: Option<String>) -> Result<Self, Failure> {
+        Ok(Self { cluster, ..Self::new(app.resolve()?, token.read().map_err(Failure::Usage)?)? })
+    }
+
+    /// A route of the map, in the chosen cluster.
+    fn route(&self, path: &str) -> url::Url {
+        let mut url = self.app.route(path);
+        if let Some(cluster) = &self.cluster {
+            url.query_pairs_mut().append_pair("cluster", cluster);
+        }
+        url
     }
 
     fn new(app: AppUrl, token: Option<String>) -> Result<Self, Failure> {
@@ -81,12 +91,12 @@ impl Client {
             .connect_timeout(Duration::from_secs(10))
             .read_timeout(Duration::from_secs(180));
         let http = if app.is_local() { builder.no_proxy() } else { builder }.build();
-        Ok(Self { http: http.map_err(|error| Failure::CannotAsk(error.into()))?, app, token })
+        Ok(Self { http: http.map_err(|error| Failure::CannotAsk(error.into()))?, app, token, cluster: None })
     }
 
     /// The reply as its type, and as it came, with any fields that a newer app adds.
     async fn json<T: DeserializeOwned>(&self, path: &str, params: &[(&str, String)]) -> Result<(T, Value), Failure> {
-        self.reply(self.http.get(self.app.route(path)), params).await
+        self.reply(self.http.get(self.route(path)), params).await
     }
 
     async fn reply<T: DeserializeOwned>(

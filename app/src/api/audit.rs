@@ -59,13 +59,23 @@ impl Audit {
         }
         remember(&mut latest, entry);
     }
+
+    /// For another replica's entry, which is in that one's log and file.
+    pub fn note_elsewhere(&self, entry: AuditEntry) {
+        remember(&mut self.latest.lock(), entry);
+    }
 }
 
 impl Shared {
+    fn record_audit(&self, entry: AuditEntry) {
+        self.replica.iter().for_each(|replica| replica.share_audit(entry.clone()));
+        self.audit.record(entry);
+    }
+
     /// `result` says in a few words what came of the action, or why it failed or was refused.
     pub(super) fn audit(&self, principal: &Principal, action: &str, node: Option<&Node>, result: Result<&str, &str>) {
         let snapshot = self.snapshots.borrow().clone();
-        self.audit.record(AuditEntry {
+        self.record_audit(AuditEntry {
             at: Time::from_ms(heddle_model::now_ms()),
             user: short(&principal.name),
             role: principal.role.name().into(),
@@ -86,7 +96,7 @@ impl Shared {
     }
 
     pub(super) fn audit_failed_login(&self, name: &str, via: Via, address: IpAddr, cause: &str) {
-        self.audit.record(AuditEntry {
+        self.record_audit(AuditEntry {
             at: Time::from_ms(heddle_model::now_ms()),
             user: short(name),
             via: via.name().into(),

@@ -61,7 +61,7 @@ async fn handshake(mut stream: TcpStream, tls: &Tls) -> io::Result<tokio_rustls:
     Box::pin(tls.acceptor().accept(Impatient::new(stream))).await
 }
 
-async fn serve<S>(stream: S, peer: SocketAddr, router: Router, stop: CancellationToken)
+pub(super) async fn serve<S>(stream: S, peer: SocketAddr, router: Router, stop: CancellationToken)
 where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {

@@ -1,9 +1,10 @@
 //! The OpenAPI document, made from the routes that are served.
 
 use axum::Json;
-use utoipa::OpenApi;
+use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
+use utoipa::openapi::{self, Content, Ref, RefOr, ResponseBuilder};
+use utoipa::{OpenApi, PartialSchema};
 
 use super::access::SESSION;
 use super::extract::NoParams;
@@ -30,12 +31,25 @@ pub fn openapi() -> openapi::OpenApi {
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));
     let failure =
         ResponseBuilder::new().description("What is wrong, and what to do").content(MEDIA_TYPE, problem).build();
-    for path in document.paths.paths.values_mut() {
+    for (route, path) in &mut document.paths.paths {
         for operation in [&mut path.get, &mut path.post, &mut path.delete].into_iter().flatten() {
             operation.responses.responses.insert("default".into(), failure.clone().into());
+            // Routes that take the document's own security are those for people.
+            if operation.security.is_none() && super::forward::reads_a_shard(route) {
+                offer_cluster(operation);
+            }
         }
     }
     document
+}
+
+fn offer_cluster(operation: &mut Operation) {
+    let parameters = operation.parameters.get_or_insert_default();
+    if !parameters.iter().any(|it| matches!(it, RefOr::T(parameter) if parameter.name == "cluster")) {
+        let cluster = ParameterBuilder::new().name("cluster").parameter_in(ParameterIn::Query);
+        let cluster = cluster.description(Some("Asks the shard that holds this cluster. A sharded app needs it."));
+        parameters.push(cluster.schema(Some(String::schema())).build().into());
+    }
 }
 
 /// This document.

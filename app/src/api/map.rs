@@ -1,15 +1,16 @@
 //! The routes that read the map once.
 
-use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use heddle_model::now_ms;
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
 use super::Api;
 use super::extract::{NamedView, NoParams, Params};
+use super::forward::Chosen;
 use super::principal::Principal;
 use super::problem::problem;
 use crate::graph::Snapshot;
@@ -126,13 +127,26 @@ pub(super) async fn get_facets(State(api): State<Api>, who: Principal, Params(wh
 
 /// What is wrong, with evidence and remedies.
 #[utoipa::path(get, path = "/api/v1/findings", params(When), responses((status = OK, description = "The findings", body = FindingList)))]
-pub(super) async fn list_findings(State(api): State<Api>, who: Principal, Params(when): Params<When>) -> Reply {
-    json(&api, &who, when, |snapshot| Ok(snapshot.findings())).await
+pub(super) async fn list_findings(
+    State(api): State<Api>,
+    who: Principal,
+    Extension(Chosen(cluster)): Extension<Chosen>,
+    Params(when): Params<When>,
+) -> Reply {
+    json(&api, &who, when, move |snapshot| {
+        let mut list = snapshot.findings();
+        // Those about the app itself have no cluster.
+        list.findings.retain(|it| it.cluster.is_empty() || cluster.as_ref().is_none_or(|name| *name == it.cluster));
+        Ok(list)
+    })
+    .await
 }
 
 /// The probes, their sources, and what the app has lately refused.
 #[utoipa::path(get, path = "/api/v1/status", responses((status = OK, description = "The status", body = Status)))]
 pub(super) async fn get_status(State(api): State<Api>, who: Principal, _: NoParams) -> Reply {
     let refusals = if who.scope.is_limited() { Vec::new() } else { api.refusals.list(now_ms()) };
-    json(&api, &who, When::default(), |snapshot| Ok(Status { refusals, ..snapshot.status() })).await
+    let mut replica = api.replica.as_ref().map(|replica| replica.status());
+    replica.iter_mut().filter(|_| who.scope.is_limited()).for_each(|replica| replica.cause = None);
+    json(&api, &who, When::default(), |snapshot| Ok(Status { refusals, replica, ..snapshot.status() })).await
 }

@@ -14,7 +14,8 @@ use prometheus_client::registry::{Metric, Registry};
 use super::Api;
 use super::problem::problem;
 use crate::graph::Scope;
-use crate::schema::Problem;
+use crate::replica::Replica;
+use crate::schema::{Problem, ReplicaState};
 
 /// Not OpenMetrics, which `promtool check metrics` cannot read.
 const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -29,16 +30,23 @@ pub(super) struct Metrics {
     pub viewers: Gauge,
     pub feeds: Gauge,
     pub reads: Histogram,
+    current: Gauge,
 }
 
-impl Default for Metrics {
-    fn default() -> Self {
+impl Metrics {
+    pub fn new(replica: Option<&Replica>) -> Self {
         fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
             registry.register(name, help, metric.clone());
             metric
         }
         let mut registry = Registry::with_prefix("heddle");
         let to = &mut registry;
+        let current = Gauge::default();
+        if let Some(replica) = replica {
+            to.register("replica_current", "Whether this replica's map is whole and current", current.clone());
+            let help = "Time from a frame's arrival at any replica until this one has read it from NATS";
+            to.register("log_delay_seconds", help, replica.delay.clone());
+        }
         let seconds = Histogram::new(exponential_buckets(0.001, 4.0, 8));
         Self {
             probes: add(to, "probe_connections", "Open connections from probes", Gauge::default()),
@@ -49,6 +57,7 @@ impl Default for Metrics {
             viewers: add(to, "watch_viewers", "Open watch streams", Gauge::default()),
             feeds: add(to, "watch_feeds", "Distinct views being watched", Gauge::default()),
             reads: add(to, "read_seconds", "Time taken to render one reply or watch event", seconds),
+            current,
             registry,
         }
     }
@@ -82,7 +91,12 @@ pub(super) async fn readyz(State(api): State<Api>) -> Result<&'static str, Probl
     if api.shutdown.is_cancelled() || api.events.is_closed() {
         return Err(problem(StatusCode::SERVICE_UNAVAILABLE, "the app is stopping"));
     }
-    Ok("ok\n")
+    let detail = match api.replica.as_ref().map(|replica| replica.state()) {
+        None | Some(ReplicaState::Current) => return Ok("ok\n"),
+        Some(ReplicaState::Starting) => "this replica has not caught up yet; /api/v1/status says why",
+        Some(ReplicaState::Stale) => "this replica's map is stale; /api/v1/status says why",
+    };
+    Err(problem(StatusCode::SERVICE_UNAVAILABLE, detail))
 }
 
 /// Workload edges, findings and the app's own figures, for Prometheus.
@@ -92,6 +106,7 @@ pub(super) async fn readyz(State(api): State<Api>) -> Result<&'static str, Probl
 )]
 pub(super) async fn get_metrics(State(api): State<Api>) -> Result<impl IntoResponse, Problem> {
     let mut text = String::new();
+    api.metrics.current.set(api.replica.as_ref().is_some_and(|it| it.state() == ReplicaState::Current).into());
     let map = api.read(&Scope::EVERYTHING, |graph| Ok(super::map_metrics::of(graph)?)).await?;
     encode(&mut text, &api.metrics.registry)
         .and_then(|()| encode(&mut text, &map))

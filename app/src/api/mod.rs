@@ -3,10 +3,12 @@
 mod access;
 mod assets;
 mod audit;
+mod clusters;
 mod connection;
 mod controls;
 mod document;
 mod extract;
+mod forward;
 mod guard;
 mod map;
 mod map_metrics;
@@ -15,6 +17,7 @@ mod oidc;
 mod outbound;
 mod pace;
 mod past;
+mod peers;
 mod policies;
 mod principal;
 mod probes;
@@ -54,6 +57,7 @@ pub use tls::TlsConfig;
 
 use crate::graph::{Restrictions, Scope, Snapshot};
 use crate::ingest::Event;
+use crate::replica::Replica;
 use crate::schema::Problem;
 use access::Access;
 
@@ -86,6 +90,8 @@ struct Shared {
     events: mpsc::Sender<Event>,
     snapshots: Snapshots,
     past: Arc<past::Past>,
+    /// If there is one, probes' frames go to its log, and reach `events` from there.
+    replica: Option<Arc<Replica>>,
     shutdown: CancellationToken,
     feeds: watch::Feeds,
     refusals: refusals::Refusals,
@@ -105,6 +111,7 @@ impl Shared {
         events: mpsc::Sender<Event>,
         snapshots: Snapshots,
         history: Option<Arc<crate::history::Store>>,
+        replica: Option<Arc<Replica>>,
         shutdown: CancellationToken,
     ) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -115,7 +122,7 @@ impl Shared {
             streams: Default::default(),
             restrictions: Default::default(),
             tickets: Default::default(),
-            switchboard: Default::default(),
+            switchboard: controls::switchboard::Switchboard::new(replica.clone()),
             assets,
             events,
             snapshots,
@@ -123,7 +130,8 @@ impl Shared {
             shutdown,
             feeds: Default::default(),
             refusals: Default::default(),
-            metrics: Default::default(),
+            metrics: metrics::Metrics::new(replica.as_deref()),
+            replica,
             readers: Arc::new(Semaphore::new((2 * cores).max(4))),
             decoders: Semaphore::new(cores),
         }
@@ -165,6 +173,7 @@ fn routes() -> OpenApiRouter<Api> {
         .routes(routes!(oidc::finish))
         .routes(routes!(probes::ingest))
         .routes(routes!(audit::get_audit))
+        .routes(routes!(clusters::list_clusters))
         .routes(routes!(map::list_views))
         .routes(routes!(map::get_view))
         .routes(routes!(watch::watch_view))
@@ -189,6 +198,7 @@ fn routes() -> OpenApiRouter<Api> {
 
 fn router(api: Api) -> Router {
     Router::from(routes())
+        .route_layer(from_fn_with_state(api.clone(), forward::route))
         .route_layer(from_fn_with_state(api.clone(), guard::enforce))
         .fallback(assets::serve)
         .layer(DefaultBodyLimit::max(16 << 10))

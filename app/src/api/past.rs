@@ -53,7 +53,7 @@ impl Past {
     fn open(&self, live: &Snapshot, scope: &Scope, when: &When) -> Result<Snapshot, Problem> {
         let span = match (time("since", &when.since)?, time("at", &when.at)?) {
             (None, None) => return Ok(live.clone()),
-            (None, Some(at_ms)) if at_ms >= live.at_ms => return Ok(live.clone()),
+            (None, Some(at_ms)) if at_ms >= live.at_ms && !live.stale => return Ok(live.clone()),
             (since_ms, at_ms) => (since_ms, at_ms.unwrap_or_else(now_ms)),
         };
         if span.0.is_some_and(|since_ms| since_ms > span.1) {
@@ -125,8 +125,8 @@ pub(super) async fn get_diff(
     who: Principal,
     Params(params): Params<DiffParams>,
 ) -> Result<Response, Problem> {
-    let DiffParams { view, from, to, q, namespace, within, hide, expand } = params;
-    let filters = ViewParams { q, namespace, within, hide, ..ViewParams::default() };
+    let DiffParams { view, from, to, q, cluster, namespace, within, hide, expand } = params;
+    let filters = ViewParams { q, cluster, namespace, within, hide, ..ViewParams::default() };
     let request = Request::parse(view.unwrap_or(ViewName::Workloads), &filters)?;
     let from_ms =
         time("from", &from)?.ok_or_else(|| problem(StatusCode::BAD_REQUEST, "`from` is required, as in from=1h"))?;

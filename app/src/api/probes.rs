@@ -9,8 +9,8 @@ use axum::extract::{ConnectInfo, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
+use heddle_model::Frame;
 use heddle_model::wire::{FrameError, HEARTBEAT, LEFT_OUT, MAX_FRAME_BYTES, Reply};
-use heddle_model::{Frame, now_ms};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_tungstenite::tungstenite;
 
@@ -23,6 +23,7 @@ use super::principal::Reporter;
 use super::problem::problem;
 use super::refusals::Reason;
 use crate::ingest::{Assembler, Event, Refused};
+use crate::replica::{Outlet, Unpublished, Wish};
 use crate::schema::Problem;
 
 /// Twenty missed heartbeats.
@@ -50,11 +51,15 @@ pub(super) async fn ingest(
         api.refuse(peer, reason, reason.cause());
         problem(StatusCode::BAD_REQUEST, format!("{}. {}", reason.cause(), reason.remedy()))
     })?;
+    if api.replica.as_ref().is_some_and(|replica| !replica.takes_probes()) {
+        return Err(problem(StatusCode::SERVICE_UNAVAILABLE, Reason::NoLog.cause()));
+    }
     let upgrade = upgrade.read_buffer_size(4 << 10).write_buffer_size(0);
     let upgrade = upgrade.max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES);
     Ok(upgrade.on_upgrade(move |socket| {
         Connection {
             calls: api.switchboard.plug(),
+            outlet: api.replica.clone().map(|replica| Outlet::new(replica, reporter.warrant.clone()).into()),
             api,
             peer,
             socket,
@@ -77,6 +82,8 @@ struct Connection {
     /// As the probe was last told.
     figures_every: Duration,
     calls: Plug,
+    /// Boxed, as are its futures, so that an app that is no replica does not pay for it with each probe.
+    outlet: Option<Box<Outlet>>,
 }
 
 /// How a connection ends.
@@ -100,7 +107,12 @@ impl Connection {
         let end = api.shutdown.run_until_cancelled(reading).await;
         drop(counted);
         self.calls.pull_out();
-        if let Some(event) = std::mem::take(&mut self.assembler).closed() {
+        if let Some(outlet) = self.outlet.take() {
+            // The probes of a replica that stops have not gone: they are on their way to another.
+            if end.is_some() {
+                tokio::spawn(outlet.close());
+            }
+        } else if let Some(event) = std::mem::take(&mut self.assembler).closed() {
             // Fails only once the engine has ended.
             let _ = api.events.send(event).await;
         }
@@ -119,6 +131,13 @@ impl Connection {
             message = timeout(SILENCE, self.socket.recv()) => message,
             Some(call) = self.calls.tickets.recv() => {
                 return self.write(Message::binary(Reply { call, ..Reply::default() }.to_bytes())).await;
+            }
+            Some(wish) = async { self.outlet.as_mut()?.wish().await } => {
+                let reply = match wish {
+                    Wish::Snapshot => Reply { resync: true, ..Reply::default() },
+                    Wish::Call(call) => Reply { call, ..Reply::default() },
+                };
+                return self.write(Message::binary(reply.to_bytes())).await;
             }
         };
         match message.map_err(|_| End::Close(close_code::POLICY, "the probe was silent for too long"))? {
@@ -153,7 +172,8 @@ impl Connection {
         if !self.api.access.still_admits(&self.reporter) {
             return Err(End::Close(close_code::POLICY, "the probe's token has been withdrawn"));
         }
-        let received_ms = now_ms();
+        let received = jiff::Timestamp::now();
+        let relayed = self.outlet.as_ref().map(|_| (bytes.clone(), self.assembler.position().map(|(_, at)| at)));
         self.api.metrics.frames.inc();
         self.api.metrics.frame_bytes.inc_by(bytes.len() as u64);
         let inline = Frame::declared_size(&bytes).is_some_and(|size| size.max(bytes.len()) <= INLINE_BYTES);
@@ -172,8 +192,12 @@ impl Connection {
             self.write(Message::binary(Reply { error: LEFT_OUT.into(), ..Reply::default() }.to_bytes())).await?;
         }
         let weight = decoded.as_ref().map_or(0, |read| read.weight);
-        let accepted = decoded.map(|read| self.assembler.accept(read.frame, received_ms));
+        let accepted = decoded.map(|read| self.assembler.accept(read.frame, received.as_millisecond()));
         self.pace.charge(weight, took, self.assembler.is_of_cluster());
+        if let (Some((bytes, before)), Ok(Ok(_))) = (relayed, &accepted) {
+            drop(accepted);
+            return Box::pin(self.relay(bytes, before, received)).await;
+        }
         match accepted {
             Ok(Ok(None)) => Ok(()),
             // A busy engine slows the reading of this socket, and with it the probe.
@@ -198,6 +222,19 @@ impl Connection {
             }
             Err(error) => self.refuse(Reason::Malformed, error.to_string()).await,
         }
+    }
+
+    /// Puts an accepted frame on the replicas' log, unless it was a repeat and left the assembler where it was `before`.
+    async fn relay(&mut self, bytes: Bytes, before: Option<(u64, u64)>, received: jiff::Timestamp) -> Result<(), End> {
+        let taken = self.assembler.position().filter(|(_, at)| Some(*at) != before);
+        let Some((outlet, (hello, at))) = self.outlet.as_mut().zip(taken) else { return Ok(()) };
+        if at.1 == 0 {
+            self.calls.plug_in(&hello.probe);
+        }
+        let Err(error) = outlet.publish(hello, at, bytes, received).await else { return Ok(()) };
+        let reason = if matches!(error, Unpublished::Unheld(_)) { Reason::Unheld } else { Reason::NoLog };
+        self.api.refuse(self.peer, reason, &error.to_string());
+        Err(End::Close(close_code::AGAIN, reason.cause()))
     }
 
     async fn refuse(&mut self, reason: Reason, error: String) -> Result<(), End> {

@@ -27,6 +27,8 @@ pub(super) enum Reason {
     Oversized,
     Version,
     Sequence,
+    Unheld,
+    NoLog,
 }
 
 impl Reason {
@@ -41,6 +43,8 @@ impl Reason {
             Self::Oversized => "oversized",
             Self::Version => "version",
             Self::Sequence => "sequence",
+            Self::Unheld => "shard",
+            Self::NoLog => "nats",
         }
     }
 
@@ -59,6 +63,8 @@ impl Reason {
             Self::Oversized => "the frame is too large",
             Self::Version => "the frame has another protocol version",
             Self::Sequence => "the frame is out of order",
+            Self::Unheld => "no shard holds the probe's cluster",
+            Self::NoLog => "this replica cannot write to NATS",
         }
     }
 
@@ -81,6 +87,8 @@ impl Reason {
             }
             Self::Version => "Run the same release of Heddle as the app and as its probes.",
             Self::Sequence => "The app has asked for a new snapshot. If this repeats, check any proxy on the way.",
+            Self::Unheld => "Check the probe's --cluster, or add that cluster to a --shard.",
+            Self::NoLog => "Check NATS. The probe tries again, and may reach another replica.",
         }
     }
 }

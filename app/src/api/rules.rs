@@ -29,6 +29,7 @@ const RULES: &[(Method, &str, Rule)] = &[
     (Method::GET, "/api/v1/audit", Rule::Unlimited(Admin)),
     (Method::GET, "/api/v1/ingest", Rule::Probe),
     (Method::GET, "/api/v1/ingest/calls/{ticket}", Rule::Probe),
+    (Method::GET, "/api/v1/clusters", Rule::Role(Viewer)),
     (Method::GET, "/api/v1/views", Rule::Role(Viewer)),
     (Method::GET, "/api/v1/views/{view}", Rule::Role(Viewer)),
     (Method::GET, "/api/v1/views/{view}/watch", Rule::Role(Viewer)),

@@ -19,10 +19,11 @@ use super::audit::Audit;
 use super::oidc::{OidcConfig, Provider};
 use super::principal::Role;
 use super::tls::{Tls, TlsConfig};
-use super::{Shared, connection, tokens};
+use super::{Shared, connection, peers, tokens};
 use crate::engine;
 use crate::findings::Mute;
-use crate::history::{self, Retention, Store};
+use crate::history::{self, Bucket, BucketUrl, Mirror, Retention, Store};
+use crate::replica::{self, Replica};
 
 /// How long open requests may go on after the order to stop.
 const GRACE: Duration = Duration::from_secs(3);
@@ -34,6 +35,9 @@ pub struct Config {
     pub data_dir: Option<PathBuf>,
     /// How much history to keep in `data_dir`; absent for none.
     pub history: Option<Retention>,
+    /// Where history goes from there, and other apps' comes from.
+    pub history_url: Option<BucketUrl>,
+    pub replica: Option<replica::Config>,
     pub probe_token: Option<Token>,
     /// Where to keep a generated probe token for probes to read.
     pub shared_probe_token: Option<PathBuf>,
@@ -68,6 +72,8 @@ pub struct App {
     oidc: Option<Provider>,
     tls: Option<Arc<Tls>>,
     history: Option<Arc<Store>>,
+    mirror: Option<Mirror>,
+    replica: Option<Arc<Replica>>,
 }
 
 impl App {
@@ -76,8 +82,7 @@ impl App {
         ensure!(!has_people || config.access_file.is_some(), "people who log in get their roles from --access-file");
         let tls = config.tls.clone().map(Tls::new).transpose()?.map(Arc::new);
         // First, so that a folder that is refused is left untouched.
-        let history = config.data_dir.as_deref().zip(config.history).map(|(folder, kept)| Store::open(folder, kept));
-        let history = history.transpose()?.map(Arc::new);
+        let (history, mirror) = open_history(&config).await?;
         let listener = listen(config.listen)
             .with_context(|| format!("cannot listen on {} (choose another address with --listen)", config.listen))?;
         config.listen = listener.local_addr()?;
@@ -87,7 +92,11 @@ impl App {
         let login_link = generated.map(|token| format!("{url}/#token={token}"));
         let access = Access::new(&config, &tokens::session_key(&config)?)?;
         let oidc = config.oidc.take().map(|oidc| Provider::new(oidc, config.public_url.clone())).transpose()?;
-        Ok(Self { config, listener, inner: None, login_link, access, oidc, tls, history })
+        let replica = match &config.replica {
+            Some(replica) => Some(Replica::connect(replica).await?),
+            None => None,
+        };
+        Ok(Self { config, listener, inner: None, login_link, access, oidc, tls, history, mirror, replica })
     }
 
     /// Where a probe inside this process reaches the app, without TLS.
@@ -108,7 +117,7 @@ impl App {
     }
 
     pub async fn serve(self, shutdown: CancellationToken) -> Result<()> {
-        let Self { config, listener, inner, access, oidc, tls, history, .. } = self;
+        let Self { config, listener, inner, access, oidc, tls, history, mirror, replica, .. } = self;
         let url = format!("{}://{}", config.scheme(), config.listen);
         let audit = Audit::open(config.data_dir.as_deref())?;
         let (events, mut snapshots) = engine::spawn(engine::Settings {
@@ -116,19 +125,28 @@ impl App {
             mutes: config.mutes,
             history: history.clone(),
         });
-        let recorder = history.clone().map(|store| history::spawn(store, snapshots.clone())).transpose()?;
+        let served = replica.as_ref().map_or(snapshots.clone(), |it| it.follow(events.clone(), snapshots.clone()));
+        let mirroring = mirror.map(Mirror::spawn).transpose()?;
+        let alone = history.clone().filter(|_| replica.is_none());
+        let recorder = alone.map(|store| history::spawn(store, snapshots.clone())).transpose()?;
+        let scribe = (replica.clone().zip(history.clone())).map(|(replica, store)| {
+            tokio::spawn(replica::keep_history(replica, store, served.clone(), shutdown.clone()))
+        });
         let shared = Arc::new(Shared::new(
             access,
             audit,
             oidc,
             config.assets,
             events,
-            snapshots.clone(),
+            served,
             history,
+            replica.clone(),
             shutdown.clone(),
         ));
         tokio::spawn(keep_reloading(shared.clone(), tls.clone()));
-        let router = super::router(shared);
+        let router = super::router(shared.clone());
+        replica.iter().for_each(|replica| peers::serve(&shared, replica, router.clone()));
+        drop(shared);
         if let Some(inner) = inner {
             tokio::spawn(connection::accept(inner, None, router.clone(), shutdown.clone()));
         }
@@ -145,13 +163,37 @@ impl App {
                 bail!("the graph engine failed, so the map would no longer be true");
             }
         }
+        if let Some(scribe) = scribe {
+            scribe.await?;
+        }
+        replica.iter().for_each(|replica| replica.stop.cancel());
         if timeout(GRACE, engine_ended).await.is_err() {
             tracing::info!("cutting off the connections that are still open");
         }
         if let Some(recorder) = recorder {
             tokio::task::spawn_blocking(|| recorder.stop()).await?;
         }
+        if let Some(mirroring) = mirroring {
+            mirroring.stop().await;
+        }
         Ok(())
+    }
+}
+
+async fn open_history(config: &Config) -> Result<(Option<Arc<Store>>, Option<Mirror>)> {
+    let Some(kept) = config.history else { return Ok((None, None)) };
+    match (config.data_dir.as_deref(), &config.history_url) {
+        (None, None) => Ok((None, None)),
+        (None, Some(_)) => bail!("--history-url needs --data-dir, where history waits for the bucket and is read from"),
+        (Some(_), None) if config.replica.is_some() => {
+            bail!("replicas share their history through a bucket; give --history-url, or --no-history")
+        }
+        (Some(folder), None) => Ok((Some(Arc::new(Store::open(folder, kept)?)), None)),
+        (Some(folder), Some(url)) => {
+            let shard = config.replica.as_ref().map(|replica| replica.shard.clone()).unwrap_or_default();
+            let mirror = Mirror::open(folder, Bucket::open(url, &shard.name).await?, kept)?;
+            Ok((Some(mirror.store()), Some(mirror)))
+        }
     }
 }
 
@@ -215,6 +257,8 @@ impl Config {
             listen: listen.parse().unwrap(),
             data_dir: None,
             history: None,
+            history_url: None,
+            replica: None,
             probe_token: None,
             shared_probe_token: None,
             api_token: None,

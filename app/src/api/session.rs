@@ -71,6 +71,9 @@ pub(super) async fn log_out(
     let caller = || api.access.caller(&headers, peer, now_ms()).ok();
     if let Some(principal) = caller().filter(|principal| principal.proof.lease().is_some()) {
         api.access.log_out(&principal, now_ms());
+        if let Some((replica, lease)) = api.replica.as_ref().zip(principal.proof.lease()) {
+            replica.share_logout(lease.into());
+        }
         api.audit(&principal, "logout", None, Ok("logged out"));
     }
     ([(SET_COOKIE, SESSION.header("", 0, api.access.is_secure(&headers)))], session(&api, caller()))

@@ -10,6 +10,8 @@ use heddle_uplink::Token;
 
 use super::Config;
 
+const LEAST_KEY_BYTES: usize = 32;
+
 /// Fills in the tokens of `config`, and returns the API token if it is a generated one.
 pub(super) fn settle(config: &mut Config) -> Result<Option<String>> {
     if let Some(dir) = &config.data_dir {
@@ -19,6 +21,14 @@ pub(super) fn settle(config: &mut Config) -> Result<Option<String>> {
     let exposed = !config.on_loopback();
 
     let has_others = config.access_file.is_some() || config.review.is_some();
+    if config.replica.is_some() {
+        // A token that one replica made up would be refused by the others.
+        let probes_get_in = config.probe_token.is_some() || has_others || !exposed;
+        let people_get_in = config.has_login() || config.anonymous.is_some() || !exposed;
+        ensure!(config.shared_probe_token.is_none(), "replicas cannot use --generate-probe-token; give them one token");
+        ensure!(probes_get_in, "replicas make no tokens of their own; give them all the same --probe-token");
+        ensure!(people_get_in, "replicas make no tokens of their own; give them all the same --api-token");
+    }
     if config.probe_token.is_none() && (exposed || has_others || config.shared_probe_token.is_some()) {
         // Where probes have tokens of their own, this one serves only a probe inside this process.
         let path =
@@ -42,6 +52,13 @@ pub(super) fn settle(config: &mut Config) -> Result<Option<String>> {
 
 /// Signs the sessions of people who log in by OIDC. Without a data folder, those end with the app.
 pub(super) fn session_key(config: &Config) -> Result<String> {
+    if let Some(replica) = config.replica.as_ref().filter(|_| config.oidc.is_some()) {
+        let key =
+            replica.session_key.as_ref().context("for a login by OIDC, give all replicas one --session-key-file")?;
+        let key = key.read().context("--session-key-file")?;
+        ensure!(key.len() >= LEAST_KEY_BYTES, "--session-key-file needs at least {LEAST_KEY_BYTES} random characters");
+        return Ok(key);
+    }
     obtain(config.data_dir.as_ref().filter(|_| config.oidc.is_some()).map(|dir| dir.join("session-key")).as_deref())
 }
 

@@ -21,7 +21,7 @@ pub fn of(facts: &Facts, graph: &Snapshot, now_ms: i64) -> Status {
         simulated: facts.probes().any(|probe| probe.hello.simulated),
         probe_count: probes.len(),
         probes: probes.iter().take(MOST_PROBES).map(|(_, name, probe)| describe(probe, name, now_ms)).collect(),
-        refusals: Vec::new(),
+        ..Status::default()
     }
 }
 

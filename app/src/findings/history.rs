@@ -20,6 +20,16 @@ pub fn paused(scene: &Scene) -> Vec<Suspicion> {
     scene.facts.history.paused.iter().map(suspicion).collect()
 }
 
+pub fn unshared(scene: &Scene) -> Vec<Suspicion> {
+    let suspicion = |cause: &String| Suspicion {
+        message: "The bucket of history is out of reach, so what is recorded now is on its writer's disk alone.".into(),
+        evidence: vec![cause.clone()],
+        remedy: "Check S3 and the app's AWS_ variables. History is uploaded once the bucket answers.".into(),
+        ..about_the_app()
+    };
+    scene.facts.history.unshared.iter().map(suspicion).collect()
+}
+
 pub fn damaged(scene: &Scene) -> Vec<Suspicion> {
     let damaged = &scene.facts.history.damaged;
     let suspicion = || Suspicion {

@@ -38,5 +38,7 @@ pub const KINDS: &[Kind] = &[
     // Frames that queued on the way look like a slow clock for a while.
     kind("clock-skew", 30, blind_spots::clock_skew),
     kind("history-paused", 0, super::history::paused),
+    // One failed request is no outage.
+    kind("history-unshared", 10, super::history::unshared),
     kind("history-damaged", 0, super::history::damaged),
 ];

@@ -33,6 +33,8 @@ pub struct Snapshot {
     pub version: u64,
     stamps: Stamps,
     pub at_ms: i64,
+    /// Set by a replica that is cut off, on the last map that it had.
+    pub stale: bool,
     /// Set if it was read from history: when its window begins, and what is not held.
     pub past: Option<Arc<(Option<Time>, Vec<Gap>)>>,
     nodes: OrdMap<NodeId, Arc<Node>>,

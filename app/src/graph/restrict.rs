@@ -38,7 +38,7 @@ impl Snapshot {
         let mut part = cut.part;
         part.set_findings(crate::findings::restricted(&self.findings, self, scope));
         part.set_status(status(&self.status, &part));
-        Self { version: self.version, stamps: self.stamps.clone(), at_ms: self.at_ms, ..part }
+        Self { version: self.version, stamps: self.stamps.clone(), at_ms: self.at_ms, stale: self.stale, ..part }
     }
 }
 

@@ -9,6 +9,13 @@ impl Index {
         Self { first_ms: at_ms, last_ms: at_ms, ..Self::default() }
     }
 
+    /// Without the findings of any later time.
+    pub fn until(mut self, last_ms: i64) -> Self {
+        self.findings.retain(|span| span.from_ms <= last_ms);
+        self.findings.iter_mut().for_each(|span| span.until_ms = span.until_ms.min(last_ms));
+        self
+    }
+
     pub fn note(&mut self, at_ms: i64, step: &Step) {
         // A span is still open if it reaches the previous tick.
         let before = std::mem::replace(&mut self.last_ms, at_ms);

@@ -3,10 +3,12 @@
 //! History stores the graph, not the reports, so a later release that joins reports differently
 //! still shows what was shown then. It is read back into an ordinary snapshot, which every view can use.
 
+mod bucket;
 mod codec;
 mod edge_steps;
 mod format;
 mod index;
+mod mirror;
 mod read;
 mod recorder;
 mod replay;
@@ -25,6 +27,9 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
+pub(crate) use bucket::Bucket;
+pub use bucket::BucketUrl;
+pub(crate) use mirror::Mirror;
 pub use read::Error;
 pub use recorder::Recorder;
 pub use store::{Retention, Store, Troubles};

@@ -9,7 +9,6 @@ use super::codec::Decoder;
 use super::format::Step;
 use super::replay::{MOST_IN_WINDOW, Replay, Window};
 use super::store::{Segment, Store};
-use super::timeline::overlapping;
 use crate::graph::Snapshot;
 use crate::schema::{NodeEvent, NodeEventKind, NodeHistory, Time};
 use crate::views;
@@ -34,7 +33,7 @@ impl Store {
     /// The map as it was at the last tick up to this time.
     pub fn moment(&self, at_ms: i64) -> Result<Snapshot, Error> {
         let segments = self.segments();
-        let segment = overlapping(&segments, at_ms, at_ms).last().ok_or_else(|| missing(&segments, at_ms))?;
+        let segment = self.overlapping(&segments, at_ms, at_ms).last().ok_or_else(|| missing(&segments, at_ms))?;
         let mut replay = Replay::default();
         let read = self.each_step(segment, at_ms, |at_ms, step| replay.apply(at_ms, step, None));
         let mut graph = read.and_then(|()| replay.into_snapshot()).map_err(|error| {
@@ -53,7 +52,7 @@ impl Store {
     pub fn window(&self, from_ms: i64, until_ms: i64) -> Result<Snapshot, Error> {
         let segments = self.segments();
         let (mut window, mut end) = (None::<Window>, None);
-        for segment in overlapping(&segments, from_ms, until_ms) {
+        for segment in self.overlapping(&segments, from_ms, until_ms) {
             let mut replay = Replay::default();
             let read = self.each_step(segment, until_ms, |at_ms, step| {
                 if window.is_none() && at_ms > from_ms {
@@ -90,7 +89,7 @@ impl Store {
     ) -> NodeHistory {
         let (segments, wanted, nothing) = (self.segments(), id.to_bytes(), Snapshot::default());
         let (mut decoder, mut events, mut last, mut started) = (Decoder::default(), Vec::new(), None, false);
-        for segment in overlapping(&segments, from_ms, until_ms) {
+        for segment in self.overlapping(&segments, from_ms, until_ms) {
             let mut serial = None;
             let read = self.each_step(segment, until_ms, |at_ms, step| {
                 let put = step.nodes.into_iter().find(|put| put.id[..] == wanted);
@@ -133,6 +132,8 @@ impl Store {
         until_ms: i64,
         mut take: impl FnMut(i64, Step) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
+        // What follows is told by the next writer's segment.
+        let until_ms = if self.is_shared() { until_ms.min(segment.last_ms) } else { until_ms };
         let (mut reader, mut last_ms) = (self.read(segment)?, i64::MIN);
         while last_ms < until_ms
             && let Some((at_ms, step)) = reader.next(until_ms)?

@@ -101,6 +101,13 @@ impl Reader {
         Ok(Self { file, stream: Decoder::new(Vec::new())?, length, position: HEADER_BYTES, stopped_early: false })
     }
 
+    /// Lets reading go on into what has been appended since.
+    pub fn catch_up(&mut self) -> Result<()> {
+        self.length = self.file.get_ref().metadata()?.len();
+        self.file.seek(SeekFrom::Start(self.position))?;
+        Ok(())
+    }
+
     /// The next step if it is no later than `until_ms`. A block that is cut short ends the segment:
     /// it is being written, or was when the app died.
     pub fn next(&mut self, until_ms: i64) -> Result<Option<(i64, Step)>> {

@@ -8,7 +8,9 @@ use super::store::{Segment, Store};
 use crate::schema::{ChangeCount, FindingMarker, Gap, GapCause, Id, Time, Timeline};
 
 /// A moment this soon after the newest step has simply not been written yet.
-pub(super) const UNWRITTEN_MS: i64 = 5_000;
+const UNWRITTEN_MS: i64 = 5_000;
+/// Or, from another replica, not been uploaded and copied yet.
+const UNCOPIED_MS: i64 = 20_000;
 const MOST_MARKERS: usize = 1_000;
 
 impl Store {
@@ -19,7 +21,7 @@ impl Store {
         let step_ms = ((until_ms - from_ms) / buckets.max(1) as i64 / CHANGE_STEP_MS + 1) * CHANGE_STEP_MS;
         let mut changes = std::collections::BTreeMap::<i64, u64>::new();
         let mut spans: Vec<FindingSpan> = Vec::new();
-        for index in overlapping(&segments, from_ms, until_ms).map(|segment| self.index(segment)) {
+        for index in self.overlapping(&segments, from_ms, until_ms).map(|segment| self.index(segment)) {
             let slots = (0..).map(|slot| index.first_ms + slot * CHANGE_STEP_MS).zip(&index.changes);
             for (at_ms, count) in
                 slots.filter(|(at_ms, count)| **count > 0 && (from_ms - CHANGE_STEP_MS..=until_ms).contains(at_ms))
@@ -75,13 +77,13 @@ impl Store {
         let since = segments
             .last()
             .map(|last| (last.last_ms, until_ms))
-            .filter(|(last_ms, _)| until_ms - last_ms > UNWRITTEN_MS);
+            .filter(|(last_ms, _)| until_ms - last_ms > self.unwritten_ms());
         let unrecorded =
             between.chain(since).filter(|&(from, until)| from < until && from < until_ms && until > from_ms);
         gaps.extend(unrecorded.map(|(from, until)| gap(GapCause::Unrecorded, from, until)));
 
         let mut absences: Vec<Reporter> = Vec::new();
-        for segment in overlapping(&segments, from_ms, until_ms) {
+        for segment in self.overlapping(&segments, from_ms, until_ms) {
             for it in self.index(segment).absences {
                 match absences.iter_mut().find(|known| known.is_absence(&it)) {
                     Some(known) => known.until_ms = it.until_ms,
@@ -101,11 +103,20 @@ impl Store {
         gaps.sort_by_key(|gap| gap.from);
         gaps
     }
-}
 
-/// The newest segment also stands for the moments that have not been written yet.
-pub(super) fn overlapping(segments: &[Segment], from_ms: i64, until_ms: i64) -> impl Iterator<Item = &Segment> {
-    let newest = segments.last().filter(|last| from_ms - last.last_ms <= UNWRITTEN_MS);
-    let from_ms = newest.map_or(from_ms, |last| from_ms.min(last.last_ms));
-    segments.iter().filter(move |segment| segment.first_ms <= until_ms && segment.last_ms >= from_ms)
+    /// The newest segment also stands for the moments that have not been written yet.
+    pub(super) fn overlapping<'a>(
+        &self,
+        segments: &'a [Segment],
+        from_ms: i64,
+        until_ms: i64,
+    ) -> impl Iterator<Item = &'a Segment> {
+        let newest = segments.last().filter(|last| from_ms - last.last_ms <= self.unwritten_ms());
+        let from_ms = newest.map_or(from_ms, |last| from_ms.min(last.last_ms));
+        segments.iter().filter(move |segment| segment.first_ms <= until_ms && segment.last_ms >= from_ms)
+    }
+
+    fn unwritten_ms(&self) -> i64 {
+        if self.is_shared() { UNCOPIED_MS } else { UNWRITTEN_MS }
+    }
 }

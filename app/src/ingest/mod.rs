@@ -83,6 +83,12 @@ impl Assembler {
         self.hello.as_ref().is_some_and(|hello| hello.machine.is_none())
     }
 
+    /// Who reports, and the epoch and sequence number of the last frame that was taken.
+    pub fn position(&self) -> Option<(&Hello, (u64, u64))> {
+        let State::Following { next, .. } = self.state else { return None };
+        Some((self.hello.as_deref()?, (self.epoch, next.checked_sub(1)?)))
+    }
+
     /// Gives an update once its last frame is in. After an error, the probe must be asked to resync.
     pub fn accept(&mut self, frame: Frame, received_ms: i64) -> Result<Option<Update>, Refused> {
         let result = self.follow(frame, received_ms);

@@ -6,6 +6,7 @@ mod details;
 mod history;
 mod params;
 mod policy;
+mod replicas;
 mod status;
 mod view;
 
@@ -19,6 +20,7 @@ pub use details::*;
 pub use history::*;
 pub use params::*;
 pub use policy::*;
+pub use replicas::*;
 pub use status::*;
 pub use view::*;
 

@@ -10,6 +10,8 @@ use utoipa::IntoParams;
 pub struct ViewParams {
     /// Keeps the nodes that match this query, and the edges among them.
     pub q: Option<String>,
+    /// Keeps the nodes of this cluster. A sharded app needs it.
+    pub cluster: Option<String>,
     /// Keeps the nodes of these namespaces.
     pub namespace: Option<String>,
     /// Keeps what lies inside this node, such as the pods of a host.
@@ -69,6 +71,7 @@ pub struct DiffParams {
     pub to: Option<String>,
     /// As for a view. A node counts if it passes at either moment.
     pub q: Option<String>,
+    pub cluster: Option<String>,
     pub namespace: Option<String>,
     pub within: Option<String>,
     pub hide: Option<String>,

@@ -51,6 +51,10 @@ pub struct Status {
     pub probes: Vec<ProbeStatus>,
     /// The latest frames and connections that the app refused.
     pub refusals: Vec<Refusal>,
+    /// The replica that answered, if the app is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub replica: Option<super::ReplicaStatus>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]

@@ -50,7 +50,8 @@ impl<'a> Draft<'a> {
         filter::apply(&mut draft, request)?;
         let filtered = total.saturating_sub(draft.own().count());
         let (since, gaps) = graph.past.as_deref().cloned().unwrap_or_default();
-        Ok((draft, Summary { at: Time::from_ms(graph.at_ms), total, filtered, since, gaps, ..Summary::default() }))
+        let (at, stale) = (Time::from_ms(graph.at_ms), graph.stale);
+        Ok((draft, Summary { at, total, filtered, since, gaps, stale, ..Summary::default() }))
     }
 
     /// Takes each edge with an end at one of `own`, and the coarser nodes at which the others end.

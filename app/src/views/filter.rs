@@ -50,6 +50,9 @@ pub fn apply(draft: &mut Draft<'_>, request: &Request) -> Result<(), Error> {
         Some((from, Reach::PathTo(to))) => [from, to].contains(&item.id),
         focus => focus.is_some_and(|(id, _)| id == item.id),
     };
+    if let Some(cluster) = &request.cluster {
+        draft.keep(|_, item| *item.node.place.cluster == **cluster);
+    }
     if hides(Hidden::System) {
         draft.keep(|_, item| !item.brief.system || spared(item));
     }

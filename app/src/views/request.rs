@@ -20,6 +20,7 @@ pub enum Error {
 pub struct Request {
     pub(super) view: ViewName,
     pub(super) query: Option<Query>,
+    pub(super) cluster: Option<String>,
     pub(super) namespaces: Vec<String>,
     pub(super) within: Option<NodeId>,
     pub(super) hidden: Vec<Hidden>,
@@ -125,6 +126,7 @@ impl Request {
         Ok(Self {
             view,
             query,
+            cluster: given(&params.cluster).map(Into::into),
             namespaces: list(&params.namespace).map(str::to_owned).collect(),
             within: given(&params.within).map(|text| id("within", text)).transpose()?,
             hidden: list(&params.hide).map(|word| one_of("hide", word, &hideable)).collect::<Result<_, _>>()?,

@@ -68,7 +68,7 @@ struct Subject {
 impl Subject {
     async fn find(args: NodeArgs) -> Result<Self, Failure> {
         let output = args.client.output;
-        let client = Client::of(args.client.app, args.client.api_token)?;
+        let client = Client::of(args.client.app, args.client.api_token, args.client.cluster)?;
         let id = names::resolve(&client, &args.node, &args.namespace, args.on.as_deref(), &[]).await?;
         let (details, _) = client.json(&format!("api/v1/nodes/{id}"), &[]).await?;
         Ok(Self { client, output, details })
@@ -79,7 +79,7 @@ impl Subject {
     }
 
     fn request(&self, method: Method, route: &str) -> RequestBuilder {
-        let request = self.client.http.request(method, self.client.app.route(&self.path(route)));
+        let request = self.client.http.request(method, self.client.route(&self.path(route)));
         self.client.token.iter().fold(request, RequestBuilder::bearer_auth)
     }
 

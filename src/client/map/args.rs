@@ -81,9 +81,6 @@ pub enum Command {
         /// The namespace; in a check, that of the policies that name none
         #[arg(long, short, value_name = "NAME")]
         namespace: Option<String>,
-        /// Needed only if several clusters have the namespace
-        #[arg(long, value_name = "NAME")]
-        cluster: Option<String>,
         /// How far back to look [default: 24h]
         #[arg(long, value_name = "TIME")]
         since: Option<String>,
@@ -128,6 +125,9 @@ pub struct GraphClient {
     pub app: AppAddress,
     #[command(flatten)]
     pub api_token: ApiToken,
+    /// Ask about this cluster alone; a sharded app needs it
+    #[arg(long, value_name = "NAME")]
+    pub cluster: Option<String>,
     /// Text for people, the API's reply, rows for a spreadsheet, or a drawing for Graphviz or Mermaid
     #[arg(long, short, value_name = "FORMAT", default_value = "table")]
     pub output: Format,

@@ -10,7 +10,7 @@ mod watch;
 use std::process::ExitCode;
 
 use anyhow::anyhow;
-use heddle_app::schema::{Gap, GapCause, NodeDetails, View};
+use heddle_app::schema::{Gap, GapCause, NodeDetails, Summary, View};
 
 use super::{Client, names, nodes, print, print_json, text};
 use crate::Failure;
@@ -38,14 +38,14 @@ pub async fn run(command: Command) -> Result<ExitCode, Failure> {
                 Format::Table => print(&nodes::table(&shown))?,
                 _ => print(&Drawing::of(&shown).render(format))?,
             }
-            warn_of_gaps(&shown.summary.gaps);
+            warn_of_doubts(&shown.summary);
             if shown.omitted > 0 {
                 eprintln!("{} more are left out; narrow the query or raise --limit.", shown.omitted);
             }
             Ok(ExitCode::SUCCESS)
         }
         Command::Describe { node, place, when, client } => {
-            let (output, client) = (client.output, Client::of(client.app, client.api_token)?);
+            let (output, client) = (client.output, Client::of(client.app, client.api_token, client.cluster)?);
             let id = names::resolve(&client, &node, &place.namespace, place.on.as_deref(), &when.params()).await?;
             let (details, json) = client.json::<NodeDetails>(&format!("api/v1/nodes/{id}"), &when.params()).await?;
             if output == Output::Json { print_json(&json) } else { print(&describe::report(&details)) }?;
@@ -63,12 +63,12 @@ pub async fn run(command: Command) -> Result<ExitCode, Failure> {
             let differs = diff::show(&client, &[moments, filter.params()].concat(), format).await?;
             Ok(ExitCode::from(u8::from(differs && exit_code)))
         }
-        Command::Policy { file, namespace, cluster, since, client, .. } => {
-            let (output, client) = (client.output, Client::of(client.app, client.api_token)?);
+        Command::Policy { file, namespace, since, client, .. } => {
+            let (output, client) = (client.output, Client::of(client.app, client.api_token, client.cluster)?);
             if file.is_none() && namespace.is_none() {
                 return Err(Failure::Usage(anyhow!("give --namespace, or `check FILE`")));
             }
-            let params = given([("namespace", namespace), ("cluster", cluster), ("since", since)]);
+            let params = given([("namespace", namespace), ("since", since)]);
             match file {
                 Some(file) => policy::check(&client, &file, &params, output).await,
                 None => policy::make(&client, &params, output).await,
@@ -97,12 +97,12 @@ async fn path(ends: [String; 2], place: Place, when: When, client: GraphClient) 
         Format::Table if shown.edges.is_empty() => eprintln!("No path joins these two, in either direction."),
         _ => print(&Drawing::of(&shown).only_edges().render(format))?,
     }
-    warn_of_gaps(&shown.summary.gaps);
+    warn_of_doubts(&shown.summary);
     Ok(ExitCode::from(u8::from(shown.edges.is_empty())))
 }
 
 fn connect(args: GraphClient) -> Result<(Client, Format), Failure> {
-    Ok((Client::of(args.app, args.api_token)?, args.output))
+    Ok((Client::of(args.app, args.api_token, args.cluster)?, args.output))
 }
 
 fn given<const N: usize>(params: [(&'static str, Option<String>); N]) -> Params {
@@ -119,6 +119,13 @@ impl When {
     fn params(&self) -> Params {
         given([("at", self.at.clone()), ("since", self.since.clone())])
     }
+}
+
+fn warn_of_doubts(summary: &Summary) {
+    if summary.stale {
+        eprintln!("warning: this replica is cut off, so this is how things stood at {:.0}", summary.at.0);
+    }
+    warn_of_gaps(&summary.gaps);
 }
 
 fn warn_of_gaps(gaps: &[Gap]) {

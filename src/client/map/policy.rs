@@ -29,7 +29,7 @@ pub async fn check(
     let read =
         if file == Path::new("-") { std::io::read_to_string(std::io::stdin()) } else { std::fs::read_to_string(file) };
     let policies = read.map_err(|error| Failure::Usage(anyhow!("cannot read {}: {error}", file.display())))?;
-    let request = client.http.post(client.app.route("api/v1/policy/check")).header("content-type", "application/yaml");
+    let request = client.http.post(client.route("api/v1/policy/check")).header("content-type", "application/yaml");
     let (verdict, json) = client.reply::<PolicyCheck>(request.body(policies), params).await?;
     let rows = verdict.blocked.iter().map(|it| {
         let port = format!("{}/{}", it.port, it.protocol);

@@ -22,9 +22,8 @@ pub async fn follow(
     if !matches!(format, Format::Table | Format::Json) {
         return Err(Failure::Usage(anyhow!("--watch prints a table or JSON")));
     }
-    let mut events = Events::new(
-        client.send(client.http.get(client.app.route(&format!("api/v1/views/{view}/watch"))), params).await?,
-    );
+    let mut events =
+        Events::new(client.send(client.http.get(client.route(&format!("api/v1/views/{view}/watch"))), params).await?);
     let mut known: Option<Known> = None;
     while let Some(data) = events.next().await.map_err(|error| client.cannot_ask(&error.to_string()))? {
         let event = serde_json::from_slice(&data).map_err(|error| client.cannot_ask(&error.to_string()))?;

@@ -27,6 +27,7 @@ const ADMITTED: Record<string, string[]> = {
   'GET /api/v1/diff': VIEWERS,
   'GET /api/v1/history': VIEWERS,
   'GET /api/v1/nodes/{id}/history': VIEWERS,
+  'GET /api/v1/clusters': VIEWERS,
   'GET /api/v1/views': VIEWERS,
   'GET /api/v1/views/{view}': VIEWERS,
   'GET /api/v1/views/{view}/watch': VIEWERS,

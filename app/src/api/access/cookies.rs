@@ -49,6 +49,18 @@ impl Lease {
     }
 }
 
+impl From<(i64, u64)> for Lease {
+    fn from((expires_ms, id): (i64, u64)) -> Self {
+        Self { expires_ms, id }
+    }
+}
+
+impl From<Lease> for (i64, u64) {
+    fn from(lease: Lease) -> Self {
+        (lease.expires_ms, lease.id)
+    }
+}
+
 pub struct Signer([u8; 32]);
 
 impl Signer {

@@ -170,7 +170,11 @@ impl Access {
     }
 
     pub fn log_out(&self, principal: &Principal, now_ms: i64) {
-        principal.proof.lease().into_iter().for_each(|lease| self.ended.add(lease, now_ms));
+        principal.proof.lease().into_iter().for_each(|lease| self.end_session(lease, now_ms));
+    }
+
+    pub fn end_session(&self, lease: Lease, now_ms: i64) {
+        self.ended.add(lease, now_ms);
     }
 
     /// Counts a failed login that had no token, and refuses once there have been too many.

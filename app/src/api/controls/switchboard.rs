@@ -17,6 +17,7 @@ use tokio::time::timeout;
 use crate::api::Api;
 use crate::api::extract::NoParams;
 use crate::api::problem::problem;
+use crate::replica::Replica;
 use crate::schema::Problem;
 
 /// How long a probe has to dial back.
@@ -24,8 +25,9 @@ const RING: Duration = Duration::from_secs(20);
 
 pub type Call = Line<Answer, Request>;
 
-#[derive(Default)]
 pub struct Switchboard {
+    /// Reaches the probes of other replicas.
+    replica: Option<Arc<Replica>>,
     /// By `Hello::probe`: where to send tickets.
     probes: Arc<DashMap<String, mpsc::Sender<String>>>,
     ringing: DashMap<String, oneshot::Sender<Call>>,
@@ -40,24 +42,33 @@ pub struct Plug {
 }
 
 impl Switchboard {
+    pub fn new(replica: Option<Arc<Replica>>) -> Self {
+        Self { replica, probes: Arc::default(), ringing: DashMap::new() }
+    }
+
     pub fn plug(&self) -> Plug {
         let (sender, tickets) = mpsc::channel(64);
         Plug { probes: self.probes.clone(), probe: None, sender, tickets }
     }
 
     pub fn reaches(&self, probe: &str) -> Result<(), Failure> {
-        self.probes.contains_key(probe).then_some(()).ok_or_else(not_connected)
+        let elsewhere = || self.replica.as_ref().is_some_and(|replica| replica.reaches(probe));
+        (self.probes.contains_key(probe) || elsewhere()).then_some(()).ok_or_else(not_connected)
     }
 
     pub async fn call(&self, probe: &str, request: Request) -> Result<Call, Failure> {
-        let tickets = self.probes.get(probe).ok_or_else(not_connected)?.clone();
+        self.reaches(probe)?;
+        let tickets = self.probes.get(probe).map(|tickets| tickets.clone());
         // Only that probe learns it, so no other can answer in its place.
-        let ticket = format!("{:032x}", rand::random::<u128>());
+        let ticket = format!("{:016x}{:032x}", self.replica.as_ref().map_or(0, |it| it.id), rand::random::<u128>());
         let (answer, answered) = oneshot::channel();
         self.ringing.retain(|_, caller| !caller.is_closed());
         self.ringing.insert(ticket.clone(), answer);
         let ringing = async {
-            tickets.send(ticket).await.ok()?;
+            match tickets {
+                Some(tickets) => tickets.send(ticket).await.ok()?,
+                None => self.replica.as_ref()?.ring(probe, ticket).await?,
+            }
             let call: Call = answered.await.ok()?;
             call.outgoing.send(request).await.ok()?;
             Some(call)
@@ -80,6 +91,11 @@ impl Plug {
             self.probes.remove_if(&probe, |_, sender| sender.same_channel(&self.sender));
         }
     }
+}
+
+/// The replica that made the ticket at the end of this path.
+pub fn issuer(path: &str) -> Option<u64> {
+    u64::from_str_radix(path.rsplit('/').next()?.get(..16)?, 16).ok()
 }
 
 fn not_connected() -> Failure {

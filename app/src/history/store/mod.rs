@@ -12,6 +12,8 @@ use parking_lot::Mutex;
 use super::format::{Index, VERSION};
 use super::segment::{self, Reader};
 
+mod shared;
+
 const FORMAT_PREFIX: &str = "heddle history ";
 
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +33,8 @@ impl Default for Retention {
 pub struct Troubles {
     /// Why nothing is being written.
     pub paused: Option<String>,
+    /// Why the bucket is not being kept up.
+    pub unshared: Option<String>,
     /// Each damaged segment's file, and what is wrong with it.
     pub damaged: BTreeMap<PathBuf, String>,
 }
@@ -40,6 +44,8 @@ pub struct Store {
     pub(super) retention: Retention,
     /// By start. Only these few bytes a segment stay in memory.
     segments: Mutex<BTreeMap<i64, Segment>>,
+    /// The files of those that other apps wrote, by start; absent without a bucket. Locked after `segments`.
+    copies: Option<Mutex<BTreeMap<i64, PathBuf>>>,
     troubles: Mutex<Troubles>,
     lock: File,
 }
@@ -82,7 +88,8 @@ impl Store {
             }
             locked => locked.with_context(|| format!("cannot lock {}", folder.display()))?,
         }
-        let store = Self { folder, retention, segments: Mutex::default(), troubles: Mutex::default(), lock };
+        let (segments, troubles) = Default::default();
+        let store = Self { folder, retention, segments, copies: None, troubles, lock };
         for entry in fs::read_dir(&store.folder)? {
             let entry = entry?;
             let name = entry.file_name().to_string_lossy().into_owned();
@@ -126,12 +133,24 @@ impl Store {
     }
 
     pub(super) fn path(&self, segment: &Segment) -> PathBuf {
-        self.folder.join(segment.file_name())
+        let copy = self.copies.as_ref().and_then(|copies| copies.lock().get(&segment.first_ms).cloned());
+        copy.unwrap_or_else(|| self.folder.join(segment.file_name()))
+    }
+
+    /// The file that a segment is in now, though it may have been sealed or cut short since it was listed.
+    fn locate(&self, segment: &Segment) -> PathBuf {
+        let segments = self.segments.lock();
+        self.path(segments.get(&segment.first_ms).unwrap_or(segment))
     }
 
     /// Oldest first.
-    pub(super) fn segments(&self) -> Vec<Segment> {
+    pub(super) fn stored(&self) -> Vec<Segment> {
         self.segments.lock().values().cloned().collect()
+    }
+
+    /// As readers take them: oldest first, and with no moment told twice.
+    pub(super) fn segments(&self) -> Vec<Segment> {
+        if self.is_shared() { shared::end_to_end(self.stored()) } else { self.stored() }
     }
 
     pub(super) fn note(&self, segment: Segment) {
@@ -147,8 +166,8 @@ impl Store {
     /// A damaged index is reported, and stands for nothing.
     pub(super) fn index(&self, segment: &Segment) -> Index {
         let read =
-            || segment::read_index(&self.path(segment)).inspect_err(|error| self.note_damage(segment, error)).ok();
-        segment.unsealed.clone().or_else(read).unwrap_or_default()
+            || segment::read_index(&self.locate(segment)).inspect_err(|error| self.note_damage(segment, error)).ok();
+        segment.unsealed.clone().or_else(read).unwrap_or_default().until(segment.last_ms)
     }
 
     /// If the disk is full it stays unsealed, and readable, until the next start.
@@ -186,6 +205,7 @@ impl Store {
             if fs::remove_file(&path).is_err_and(|error| error.kind() != ErrorKind::NotFound) {
                 break;
             }
+            self.copies.iter().for_each(|copies| drop(copies.lock().remove(oldest.key())));
             total -= oldest.remove().bytes;
         }
         // Someone may have taken a damaged file away.
@@ -195,14 +215,15 @@ impl Store {
     }
 
     pub(super) fn note_damage(&self, segment: &Segment, error: &anyhow::Error) {
-        let path = self.path(segment);
+        let path = self.locate(segment);
         if self.troubles.lock().damaged.insert(path.clone(), format!("{error:#}")).is_none() {
             tracing::warn!("skipping the damaged part of {}: {error:#}", path.display());
         }
     }
 
     pub(super) fn is_damaged(&self, segment: &Segment) -> bool {
-        self.troubles.lock().damaged.contains_key(&self.path(segment))
+        let path = self.locate(segment);
+        self.troubles.lock().damaged.contains_key(&path)
     }
 
     pub(super) fn set_paused(&self, error: Option<io::Error>) {

@@ -1,0 +1,21 @@
+//! What the API does for the other replicas: it serves their callers, and takes in their logouts and audit entries.
+
+use std::sync::Arc;
+
+use axum::{Extension, Router};
+use heddle_model::now_ms;
+
+use super::forward::Forwarded;
+use super::{Api, connection};
+use crate::replica::Replica;
+
+pub(super) fn serve(api: &Api, replica: &Arc<Replica>, router: Router) {
+    let (router, stop) = (router.layer(Extension(Forwarded)), api.shutdown.clone());
+    let serve = move |stream, peer| drop(tokio::spawn(connection::serve(stream, peer, router.clone(), stop.clone())));
+    tokio::spawn(api.shutdown.clone().run_until_cancelled_owned(replica.clone().answer(serve)));
+
+    let shared = api.clone();
+    replica.spawn(replica.clone().follow_logouts(move |ended| shared.access.end_session(ended.into(), now_ms())));
+    let shared = api.clone();
+    replica.spawn(replica.clone().listen(move |entry| shared.audit.note_elsewhere(entry)));
+}
