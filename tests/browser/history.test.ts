@@ -99,6 +99,24 @@ test('a diff is drawn with signs and listed in words, and a rollout is one chang
   await soon(async () => expect(await signs()).toContain('~ changed'));
 });
 
+test('in a diff, a folded group that is new is marked as added, and one with a rollout as changed', async () => {
+  const { page } = ui;
+  const groupsMarked = async (from: string, at: string, change: string) => {
+    await openMap(page, app, `view=pods&group=namespace&compare=${from}&at=${at}`);
+    const labels = await page.getByRole('option').evaluateAll((all) => all.map(({ ariaLabel }) => ariaLabel ?? ''));
+    expect(labels.filter((label) => label.includes(' · pod · '))).toEqual([]);
+    return labels.filter((label) => label.includes(' · group · ') && label.endsWith(change));
+  };
+  for (const [from, at, change] of [
+    [early, joined, 'added'],
+    [joined, late, 'changed'],
+  ]) {
+    const marked = await groupsMarked(from, at, change);
+    expect(marked).toContainEqual(expect.stringContaining(' in second'));
+    if (change === 'added') expect(marked.filter((label) => !label.includes(' in second'))).toEqual([]);
+  }
+});
+
 test('what a diff removed is a ghost, whose details are those of the earlier moment', async () => {
   const { page } = ui;
   const query = `/api/v1/diff?view=pods&expand=true&from=${joined}&to=${late}`;

@@ -348,7 +348,7 @@ test('the table has every node and edge, sorts, and is virtualised', async () =>
 
 test('resource mode fills each host with its containers, in proportion', async () => {
   const { page } = ui;
-  await page.goto(`${app.url}/?view=pods&mode=resources&fill=used&paused=true&theme=dark`);
+  await page.goto(`${app.url}/?view=pods&mode=resources&paused=true&theme=dark`);
   const host = page.locator(`article[data-node-id="${pod(/^postgres-0/).host}"]`);
   await host.waitFor();
   expect(await page.getByRole('article').count()).toBe(5);
@@ -373,6 +373,12 @@ test('lists findings with remedies that lead to the map, and probes with their s
   const { page } = ui;
   await page.goto(`${app.url}/?page=status`);
   await page.locator('[data-source=kubelet]').first().waitFor();
+  await page.getByText(/^\d+ sources working$/).click();
+  const cells = await page.locator('[data-probe=cluster] [data-source] > *').evaluateAll((all) =>
+    all.map((cell) => cell.getBoundingClientRect()).map(({ x, y, width, height }) => ({ x, y, width, height })),
+  );
+  expect(cells.filter(({ width }) => width > 0).length).toBeGreaterThan(30);
+  expect(overlapping(cells)).toEqual([]);
   expect(await page.locator('[data-probe]').count()).toBe((await app.api.status()).probe_count);
   expect(await violations(page)).toEqual([]);
 
@@ -384,6 +390,15 @@ test('lists findings with remedies that lead to the map, and probes with their s
   await button(finding, worst.node_names[0]).first().click();
   await card(page, worst.nodes[0]).waitFor();
   await details(page).getByRole('region', { name: 'Findings' }).waitFor();
+});
+
+test('the map names the worst finding, and leads to it', async () => {
+  const { page } = ui;
+  await openMap(page, app, 'view=pods');
+  const [worst] = await app.api.findings();
+  await page.getByRole('group', { name: 'Worst problem' }).getByText(worst.message.split('. ')[0]).click();
+  await details(page).getByRole('region', { name: 'Findings' }).waitFor();
+  expect(param(page, 'node')).toBe(worst.nodes[0]);
 });
 
 test('exports PNG, CSV and JSON', async () => {

@@ -53,6 +53,16 @@ export function portOf({ protocol, port }: Edge): string {
   return port === undefined ? `${protocol}, several ports` : `${String(port)}/${protocol}`;
 }
 
+/** In a pod's name, the hash of its ReplicaSet says least. Kubernetes spells it without vowels. */
+export const shortName = ({ kind, name }: Node) =>
+  kind === 'pod' ? name.replace(/-[b-df-hj-np-tv-xz24-9]{8,10}-(?=[a-z0-9]{5}$)/, '…') : name;
+
+/** A finding's first sentence, and the rest. */
+export function gistOf(message: string): [gist: string, rest: string] {
+  const end = message.indexOf('. ') + 1 || message.length;
+  return [message.slice(0, end), message.slice(end)];
+}
+
 export const stateOf = (node: Node) => node.reason ?? node.state;
 
 /** Why a node should not be taken at face value. */

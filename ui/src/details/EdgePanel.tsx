@@ -36,8 +36,9 @@ export function EdgePanel({ id, view, at }: { id: string; view: ViewName; at?: s
   const { edge, source, target, observations } = data;
   const { metrics } = edge;
   const [tone, state] = STATES[edge.state];
+  // The first step has partly left the window, and probes have yet to report all of the last two.
   const series = (name: 'opened' | 'failed' | 'bytes_sent' | 'bytes_received') =>
-    data.metrics.map((point) => ({ at: point.at, value: point[name] }));
+    data.metrics.slice(1, -2).map((point) => ({ at: point.at, value: point[name] }));
   return (
     <>
       <PanelHeader>

@@ -10,7 +10,7 @@ import { Paged } from '../parts/Paged';
 import { NodeName } from '../parts/signs';
 import { Line, Text } from '../parts/Text';
 import { selectEdge, selectNode } from '../state/actions';
-import { SIGNS, type Change } from './diff';
+import { SIGNS, marksGroups, type Change } from './diff';
 import { changeInWords, gapInWords } from './time';
 
 type Entry = Diff['changed'][number];
@@ -33,9 +33,9 @@ export function Changes({ diff: { data, problem }, graph }: { diff: Resource<Dif
 function Lists({ diff, graph }: { diff: Diff; graph?: Graph }) {
   const names = new Map([...diff.peers, ...diff.added.nodes, ...diff.removed.nodes].map(({ id, name }) => [id, name]));
   const lists: [Change, Entry[]][] = [
-    ['changed', diff.changed],
     ['added', entriesOf(diff.added)],
     ['removed', entriesOf(diff.removed)],
+    ['changed', diff.changed],
   ];
   const row = (change: Change, { node, edge, changes }: Entry) => (
     <li key={node?.id ?? edge?.id}>
@@ -71,7 +71,13 @@ function Lists({ diff, graph }: { diff: Diff; graph?: Graph }) {
       {lists.every(([, entries]) => entries.length === 0) && (
         <p className="quiet">Nothing in this view differs between the two moments.</p>
       )}
-      {graph && graph.summary.folded > 0 && <p className="quiet">Changes inside folded groups are listed only here.</p>}
+      {graph && graph.summary.folded > 0 && (
+        <p className="quiet">
+          {marksGroups(graph)
+            ? 'A folded group is marked if anything in it changed.'
+            : 'Changes inside folded groups are listed only here.'}
+        </p>
+      )}
       {lists.map(([change, entries]) => (
         <Section key={change} title={capitalised(change)} total={entries.length}>
           <Paged items={entries} size={20}>

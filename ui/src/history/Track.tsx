@@ -18,6 +18,8 @@ interface Props {
 }
 
 const FINDINGS_SHOWN = 200;
+/** Of findings that began together, the worst shows. */
+const IN_FRONT = { info: 0, warning: 1, error: 2 };
 
 /** Changes as bars, findings as signs and gaps as hatching, under the handles that pick moments. */
 export function Track({ timeline, range, at, start, onAt, onStart }: Props) {
@@ -36,7 +38,7 @@ export function Track({ timeline, range, at, start, onAt, onStart }: Props) {
             key={id + from}
             className="finding-marker"
             tabIndex={-1}
-            style={{ left: `${share(from)}%` }}
+            style={{ left: `${share(from)}%`, zIndex: IN_FRONT[severity] }}
             title={visible(`${moment(from)}: ${message}`)}
             onClick={() => onAt(Math.max(Date.parse(from), first))}
           >

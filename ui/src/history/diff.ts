@@ -4,7 +4,8 @@ import { useMemo } from 'react';
 
 import type { Graph } from '../api/graph';
 import { useMovingResource } from '../api/hooks';
-import type { Diff, ViewName } from '../api/types';
+import type { Diff, Edge, Node, ViewName } from '../api/types';
+import { groupBy } from '../collections';
 import { useRoute } from '../state/location';
 import { formatRoute } from '../state/route';
 
@@ -12,8 +13,31 @@ export type Change = 'added' | 'removed' | 'changed';
 
 export const SIGNS: Record<Change, string> = { added: '+', removed: '−', changed: '~' };
 
+/** For the groupings where a node's own fields tell which group it is in: what it shares with that group. */
+const GROUP_KEYS: Partial<Record<string, (node: Node) => string>> = {
+  cluster: ({ cluster }) => cluster ?? '',
+  namespace: ({ cluster, namespace, kind, name }) =>
+    JSON.stringify([cluster, namespace, !namespace && (kind === 'group' ? name.startsWith('Hosts') : kind === 'host')]),
+};
+
+export const marksGroups = ({ summary }: Graph) => Object.hasOwn(GROUP_KEYS, summary.grouped_by ?? '');
+
+/** From each node of the diff that is out of sight to the folded group that holds it, or held it. */
+function foldedInto(graph: Graph, { added, removed, changed, peers }: Diff): Map<string, string> {
+  const keyOf = marksGroups(graph) && GROUP_KEYS[graph.summary.grouped_by ?? ''];
+  if (!keyOf) return new Map();
+  const groups = new Map([...graph.nodes.values()].filter(({ kind }) => kind === 'group').map((it) => [keyOf(it), it]));
+  return new Map(
+    [...added.nodes, ...removed.nodes, ...peers, ...changed.flatMap(({ node }) => node ?? [])].flatMap((node) => {
+      const group = node.kind !== 'outside' && !graph.nodes.has(node.id) && groups.get(keyOf(node));
+      return group ? [[node.id, group.id] as const] : [];
+    }),
+  );
+}
+
 /** Brings back what was removed. The app's diff knows no focus, so a `narrowed` map gets only what touches it. */
-function overlay(graph: Graph, { added, removed, changed, peers }: Diff, narrowed: boolean): Graph {
+function overlay(graph: Graph, diff: Diff, narrowed: boolean): Graph {
+  const { added, removed, changed, peers } = diff;
   const [nodes, edges] = [new Map(graph.nodes), new Map(graph.edges)];
   const changes = new Map<string, Change>();
   const rolledOut = new Set<string>();
@@ -27,9 +51,33 @@ function overlay(graph: Graph, { added, removed, changed, peers }: Diff, narrowe
   for (const { id } of [...added.nodes, ...added.edges]) changes.set(id, 'added');
   for (const { id } of [...removed.nodes, ...removed.edges]) changes.set(id, 'removed');
 
-  const lost = removed.edges.filter((edge) => !narrowed || nodes.has(edge.source) || nodes.has(edge.target));
+  const homes = foldedInto(graph, diff);
+  const lifted = (edge: Edge) => ({
+    ...edge,
+    source: homes.get(edge.source) ?? edge.source,
+    target: homes.get(edge.target) ?? edge.target,
+  });
+  const pairOf = ({ source, target }: Edge) => `${source} ${target}`;
+  const between = groupBy(homes.size > 0 ? edges.values() : [], pairOf);
+  const isFolded = ({ source, target }: Edge) => homes.has(source) || homes.has(target);
+  for (const [id, group] of homes) if (changes.has(id)) changes.set(group, 'changed');
+  for (const [id, members] of groupBy(added.nodes, ({ id }) => homes.get(id) ?? '')) {
+    if (members.length === nodes.get(id)?.members) changes.set(id, 'added');
+  }
+  for (const edge of [...added.edges, ...removed.edges, ...changed.flatMap(({ edge }) => edge ?? [])].filter(isFolded)) {
+    const folded = lifted(edge);
+    if (folded.source === folded.target && !changes.has(folded.source)) changes.set(folded.source, 'changed');
+    const standIns = between.get(pairOf(folded))?.filter(({ port }) => port === undefined || port === edge.port);
+    const isNew = [folded.source, folded.target].some((id) => changes.get(id) === 'added');
+    for (const { id } of standIns ?? []) changes.set(id, isNew ? 'added' : 'changed');
+  }
+
+  const lost = removed.edges
+    .filter((edge) => !isFolded(edge) || !between.has(pairOf(lifted(edge))))
+    .map(lifted)
+    .filter(({ source, target }) => source !== target && (!narrowed || nodes.has(source) || nodes.has(target)));
   const ends = new Set(lost.flatMap(({ source, target }) => [source, target]));
-  for (const node of removed.nodes) if (!narrowed || ends.has(node.id)) nodes.set(node.id, node);
+  for (const node of removed.nodes) if (!homes.has(node.id) && (!narrowed || ends.has(node.id))) nodes.set(node.id, node);
   for (const node of peers) if (ends.has(node.id) && !nodes.has(node.id)) nodes.set(node.id, node);
   for (const edge of lost) if (nodes.has(edge.source) && nodes.has(edge.target)) edges.set(edge.id, edge);
   return { ...graph, nodes, edges, structure: { nodes, edges }, changes };

@@ -1,6 +1,7 @@
 // A change on the map has a sign and a line style as well as a colour.
 
 import { grown, type Box } from '../geometry';
+import { NAMED_FROM } from '../map/cards';
 import { roundedBox } from '../map/glyphs';
 import type { Colour, Shape } from '../map/marks';
 import type { Pen } from '../map/pen';
@@ -18,7 +19,9 @@ export function drawChange(pen: Pen, change: Change, box: Box): void {
   const { stroke, dash, label } = CHANGE_LOOKS[change];
   const d = roundedBox(grown(box, 1), 9 * k + 1);
   if (change === 'removed') pen.add({ d, fill: 'canvas', alpha: 0.55 });
-  pen.add({ d, stroke, dash, width: change === 'removed' ? 1.4 : 2 });
+  pen.add({ d, stroke, dash, width: k < NAMED_FROM ? 1 : 1.5 });
+  // From afar, signs would cover the cards.
+  if (k < NAMED_FROM) return;
 
   const worded = k >= 0.72;
   const text = worded ? label : label.charAt(0);

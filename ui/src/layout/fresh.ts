@@ -1,25 +1,21 @@
 // Lays out a graph from nothing. The same graph always gives the same layout.
 
-import { append, groupBy } from '../collections';
+import { append, greatest, groupBy } from '../collections';
 import { byText } from '../format';
 import { boundsOf } from '../geometry';
 import { blockOf, bulk, inRows, mostCompact, packed, type Block } from './block';
-import { flowingColumns, routedLayers, wrappedLayers } from './layers';
-import { CARD, PITCH, SHELF, ZONE_HEADER, ZONE_PADDING, routeKey, stackOf, zoneAround, zoneOf } from './model';
+import { withLanes } from './lanes';
+import { flowingColumns, layersOf, peersOf, sideBySide, wrappedColumns } from './layers';
+import { CARD, PITCH, SHELF, ZONE_HEADER, ZONE_PADDING, routeKey, sizeOf, stackOf, zoneAround, zoneOf } from './model';
 import type { Layout, LayoutInput, LayoutNode, Link } from './model';
 
 /** Above this many stacks, one set of layers is a thicket, so each namespace gets a region. */
 const REGIONS_FROM = 32;
-/** How many links are routed: in one connected part, and in the whole map. */
-const ROUTED_PER_PART = 120;
-const ROUTED_IN_ALL = 400;
+/** A connected part with more links than this gets no lanes: they would take more room than its cards. */
+const MOST_ROUTED = 1200;
 
 const CELL_GAP = { x: PITCH.x - CARD.w, y: PITCH.y - CARD.h };
 const PART_GAP = { x: 64, y: 44 };
-
-interface Budget {
-  links: number;
-}
 
 export function inOrder(nodes: LayoutNode[]): LayoutNode[] {
   return nodes.toSorted((a, b) => byText(a.namespace, b.namespace) || byText(a.name, b.name) || byText(a.id, b.id));
@@ -47,7 +43,6 @@ export function freshLayout({ nodes, links }: LayoutInput): Layout {
     else append(linksByZone, '', [from.zone || from.stack, to.zone || to.stack]);
   }
 
-  const budget = { links: ROUTED_IN_ALL };
   const top = [...zones].flatMap(([zone, members]) => {
     if (zone === SHELF) return [];
     const active = members.filter(({ id }) => connected.has(id));
@@ -60,17 +55,17 @@ export function freshLayout({ nodes, links }: LayoutInput): Layout {
     return [
       framed(
         zone,
-        withGrid(arranged(stacks, linksByZone.get(zone) ?? [], budget), idle, (grid) => grid),
+        withGrid(arranged(stacks, linksByZone.get(zone) ?? [], false), idle, (grid) => grid),
       ),
     ];
   });
-  const main = arranged(top, linksByZone.get('') ?? [], { links: ROUTED_IN_ALL });
+  const main = arranged(top, linksByZone.get('') ?? [], true);
   const whole = withGrid(main, zones.get(SHELF) ?? [], (grid) => framed(SHELF, grid));
 
   const layout: Layout = { cards: new Map(), zones: new Map(), routes: new Map(), bounds: boundsOf([]), regions };
   const place = (block: Block, x: number, y: number) => {
     const home = block.role === 'card' && homes.get(block.id);
-    if (home) layout.cards.set(block.id, { x, y, ...CARD, ...home });
+    if (home) layout.cards.set(block.id, { x, y, w: block.w, h: block.h, ...home });
     if (block.role === 'zone') layout.zones.set(block.id, { x, y, w: block.w, h: block.h });
     for (const [key, lane] of block.routes ?? []) {
       layout.routes.set(
@@ -84,7 +79,7 @@ export function freshLayout({ nodes, links }: LayoutInput): Layout {
   return { ...layout, bounds: { x: 0, y: 0, w: whole.w, h: whole.h } };
 }
 
-const cardOf = ({ id }: LayoutNode): Block => ({ id, role: 'card', parts: [], ...CARD });
+const cardOf = (node: LayoutNode): Block => ({ id: node.id, role: 'card', parts: [], ...sizeOf(node) });
 
 function stacked(id: string, family: LayoutNode[]): Block {
   const columns = Math.ceil(Math.sqrt(family.length / 10));
@@ -96,7 +91,7 @@ function framed(id: string, content: Block): Block {
   return { id, role: 'zone', w, h, parts: [{ block: content, x: ZONE_PADDING, y: ZONE_HEADER }] };
 }
 
-/** Sets unconnected nodes in a grid, below the rest or beside it. */
+/** Sets unconnected nodes in a grid: below the rest, beside it, or in the corner that it leaves empty. */
 function withGrid(main: Block, idle: LayoutNode[], frame: (grid: Block) => Block): Block {
   if (idle.length === 0) return main;
   const cards = idle.map(cardOf);
@@ -105,11 +100,30 @@ function withGrid(main: Block, idle: LayoutNode[], frame: (grid: Block) => Block
   const below = (width: number) => inRows([main, frame(inRows(cards, width, CELL_GAP))], 0, PART_GAP);
   const columns = Math.ceil(cards.length / Math.max(1, Math.floor(main.h / PITCH.y) - 1));
   const beside = inRows([main, frame(inRows(cards, columns * PITCH.x, CELL_GAP))], Infinity, PART_GAP);
-  return mostCompact(below(main.w), below(Math.max(main.w, alone.w)), beside);
+  const tucked = [1, 2].map((across) => {
+    const grid = frame(inRows(cards, across * PITCH.x, CELL_GAP));
+    // Edges reach the next column, so that must be clear too.
+    const y = Math.max(floorOf(main, grid.w + PITCH.x) + PART_GAP.y, main.h - grid.h);
+    return blockOf([
+      { block: main, x: 0, y: 0 },
+      { block: grid, x: 0, y },
+    ]);
+  });
+  return mostCompact(below(main.w), below(Math.max(main.w, alone.w)), ...tucked, beside);
+}
+
+/** How far down a block reaches within `width` of its left edge. */
+function floorOf(block: Block, width: number): number {
+  if (block.role) return block.h;
+  const lanes = [...(block.routes?.values() ?? [])].flat();
+  return Math.max(
+    greatest(lanes, ({ x, y }) => (x < width ? y : 0)),
+    greatest(block.parts, ({ block, x, y }) => (x < width ? y + floorOf(block, width - x) : 0)),
+  );
 }
 
 /** Layers each connected part, and packs the parts, the tallest first. */
-function arranged(blocks: Block[], allLinks: Link[], budget: Budget): Block {
+function arranged(blocks: Block[], allLinks: Link[], outermost: boolean): Block {
   const distinct = new Map(allLinks.filter(([a, b]) => a !== b).map((link) => [routeKey(...link), link]));
   const links = [...distinct].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, link]) => link);
   const partOf = connectedParts(blocks, links);
@@ -118,7 +132,7 @@ function arranged(blocks: Block[], allLinks: Link[], budget: Budget): Block {
     groupBy(blocks, ({ id }) => partOf.get(id)),
     ([part, members]) => {
       const own = linksByPart.get(part) ?? [];
-      return layered(members, own, budget);
+      return layered(members, own, outermost && members.length === blocks.length);
     },
   );
   return parts.length > 0
@@ -129,27 +143,27 @@ function arranged(blocks: Block[], allLinks: Link[], budget: Budget): Block {
     : blockOf([]);
 }
 
-function layered(blocks: Block[], links: Link[], budget: Budget): Block {
+function layered(blocks: Block[], links: Link[], alone: boolean): Block {
+  if (links.length === 0) return sideBySide([blocks], 0);
   const boxes = blocks.some(({ role }) => role === 'zone');
-  const gap = boxes ? 64 : 22;
-  let best = wrappedLayers(blocks, links, gap);
+  const gap = boxes ? 64 : 20;
+  const layers = layersOf(blocks, links);
+  const wrapped = wrappedColumns(layers, gap);
+  const tight = sideBySide(wrapped, gap);
   // Lanes and strict layers are worth some room, but not a map too small to read.
   const affordable = (block: Block, rival: Block, ratio: number) => bulk(block) <= Math.max(800, ratio * bulk(rival));
-  if (links.length > 0 && links.length <= Math.min(ROUTED_PER_PART, budget.links)) {
-    budget.links -= links.length;
-    const routed = routedLayers(blocks, links, gap);
-    if (affordable(routed, best, 1.5)) best = routed;
+  let best = tight;
+  for (const columns of links.length <= MOST_ROUTED ? [layers, wrapped] : []) {
+    if (best !== tight || !affordable(sideBySide(columns, gap), tight, 1.5)) continue;
+    const routed = withLanes(columns, links, gap, alone && !boxes);
+    if (affordable(routed, tight, 1.5)) best = routed;
   }
-  const flowing = boxes ? flowingColumns(blocks, links, gap) : best;
+  const flowing = boxes ? sideBySide(flowingColumns(layers, gap), gap) : best;
   return affordable(best, flowing, 1.25) ? best : flowing;
 }
 
 function connectedParts(blocks: Block[], links: Link[]): Map<string, string> {
-  const peers = new Map<string, string[]>();
-  for (const [source, target] of links) {
-    append(peers, source, target);
-    append(peers, target, source);
-  }
+  const peers = peersOf(links);
   const partOf = new Map<string, string>();
   for (const { id: first } of blocks) {
     if (partOf.has(first)) continue;

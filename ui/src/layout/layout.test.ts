@@ -1,6 +1,8 @@
 import { expect, test } from 'vitest';
 
-import { grown, overlaps } from '../geometry';
+import { append } from '../collections';
+import { grown, holds, overlaps } from '../geometry';
+import { coursesOf, pointOn } from '../map/course';
 import { freshLayout } from './fresh';
 import { SHELF, type Layout, type LayoutInput, type LayoutNode, type Link } from './model';
 import { nextLayout } from './update';
@@ -62,6 +64,46 @@ test.each([12, 400])('callers lie left of callees among %i nodes without cycles'
   expect(links.filter(([source, target]) => !((cards.get(source)?.x ?? NaN) < (cards.get(target)?.x ?? NaN)))).toEqual(
     [],
   );
+});
+
+/** Folded groups in chains, which one node calls and which all call another, as monitoring and DNS do. */
+function withHubs(size: number, seed: number): LayoutInput {
+  const random = seeded(seed);
+  const nodes = Array.from({ length: size }, (_, index) => ({ ...nodeAt(index, false), namespace: '', family: `${index}`, folded: true }));
+  const links = nodes.slice(2).flatMap(({ id }): Link[] => [['n0', id], [id, 'n1'], [id, `n${2 + random(size - 2)}`]]);
+  return { nodes, links: links.filter(([a, b]) => a !== b) };
+}
+
+test.each([12, 30, 60])('no edge passes behind a card among %i groups', (size) => {
+  const input = withHubs(size, size);
+  const layout = freshLayout(input);
+  expect(faults(layout)).toEqual([]);
+  const look = { state: 'ok', evidence: 'exact', stale: false, port: '', failed: 0, weight: 0 } as const;
+  const edges = input.links.map(([source, target]) => ({ ...look, id: `${source}>${target}`, source, target }));
+  const hidden = coursesOf(edges, layout).filter((course) => {
+    const points = Array.from({ length: 200 }, (_, step) => pointOn(course, step / 200));
+    return [...layout.cards.values()].some((card) => points.some((point) => holds(grown(card, -1), point)));
+  });
+  expect(hidden.map(({ edge }) => edge.id)).toEqual([]);
+});
+
+test('namespaces of one name in two clusters are two regions', () => {
+  const { nodes, links } = graphOf(200, 1);
+  const placed = nodes.map((node, index) => ({ ...node, cluster: index < 99 ? 'east' : 'west' }));
+  const { cards, regions } = freshLayout({ nodes: placed, links });
+  const zonesOf = (name: string) => placed.filter(({ cluster }) => cluster === name).map(({ id }) => cards.get(id)?.zone);
+  expect(regions).toBe(true);
+  expect(zonesOf('east').filter((zone) => zone !== SHELF && zonesOf('west').includes(zone))).toEqual([]);
+});
+
+test('links that share a lane share a caller or a callee', () => {
+  const users = new Map<string, string[][]>();
+  for (const [key, lane] of freshLayout(withHubs(40, 1)).routes) {
+    for (const { x, y } of lane) append(users, `${x} ${y}`, key.split('>'));
+  }
+  const shared = [...users.values()].filter(({ length }) => length > 1);
+  expect(shared.length).toBeGreaterThan(0);
+  expect(shared.filter((links) => [0, 1].every((end) => new Set(links.map((link) => link[end])).size > 1))).toEqual([]);
 });
 
 test.each(CASES.slice(2))('nodes stay put while others come and go: %o', ({ size, grouped }) => {

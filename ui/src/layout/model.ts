@@ -3,6 +3,8 @@ import type { Node } from '../api/types';
 import type { Box, Point } from '../geometry';
 
 export const CARD = { w: 208, h: 42 };
+/** A folded group is taller, so that even from afar it has room to say what it holds. */
+const FOLDED_CARD = { w: CARD.w, h: 70 };
 /** From one card to the next in a grid. */
 export const PITCH = { x: CARD.w + 14, y: CARD.h + 6 };
 export const LAYER_GAP = 112;
@@ -17,9 +19,11 @@ export interface LayoutNode {
   id: string;
   name: string;
   namespace: string;
+  cluster?: string;
   group: string;
   /** Replicas share a family, and are stacked together. */
   family: string;
+  folded?: boolean;
 }
 
 export type Link = [source: string, target: string];
@@ -72,18 +76,26 @@ export function layoutInput({ nodes, edges }: Graph['structure']): LayoutInput {
       id: node.id,
       name: node.name,
       namespace: node.kind === 'group' || node.kind === 'namespace' ? '' : (node.namespace ?? ''),
+      cluster: node.cluster,
       group: node.group ?? '',
       family: familyOf(node),
+      folded: node.kind === 'group',
     })),
     links: Array.from(edges.values(), ({ source, target }) => [source, target]),
   };
 }
 
+/** Namespaces of one name in two clusters are two regions. */
+export const regionOf = ({ namespace = '', cluster = '' }: Pick<Node, 'namespace'> & { cluster?: string }) =>
+  REGION + JSON.stringify([cluster, namespace]);
+
 export function zoneOf(node: LayoutNode, connected: boolean, regions: boolean): string {
   if (node.group) return node.group;
   if (!connected) return SHELF;
-  return regions && node.namespace ? REGION + node.namespace : '';
+  return regions && node.namespace ? regionOf(node) : '';
 }
+
+export const sizeOf = (node: LayoutNode) => (node.folded ? FOLDED_CARD : CARD);
 
 export const stackOf = (node: LayoutNode, zone: string) => `${zone}|${node.family}`;
 

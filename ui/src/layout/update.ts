@@ -1,9 +1,9 @@
 // Fits a changed graph into the layout on screen, so that people keep their bearings.
 
 import { Occupancy, append, groupBy, sum } from '../collections';
-import { boundsOf, centre, grown, overlaps, type Box, type Point } from '../geometry';
+import { boundsOf, centre, grown, overlaps, type Box, type Point, type Size } from '../geometry';
 import { freshLayout, inOrder } from './fresh';
-import { CARD, LAYER_GAP, PITCH, SHELF, ZONE_HEADER, ZONE_PADDING, stackOf, zoneAround, zoneOf } from './model';
+import { CARD, LAYER_GAP, PITCH, SHELF, ZONE_HEADER, ZONE_PADDING, sizeOf, stackOf, zoneAround, zoneOf } from './model';
 import type { Card, Layout, LayoutNode, LayoutRequest } from './model';
 
 /** Steps on the grid from a wanted spot, the nearest first. */
@@ -45,12 +45,13 @@ export function nextLayout({ input, previous }: LayoutRequest): Layout {
     const near = (ids: string[] = []) => ids.flatMap((id) => cards.get(id) ?? []).filter((card) => card.zone === zone);
     const sibling = zone === SHELF ? undefined : stacks.get(stack)?.at(-1);
     const wanted = sibling ?? besidePeers(near(callers.get(node.id)), near(callees.get(node.id)));
-    let spot = freeSpot(layout, taken, zone, wanted);
+    const size = sizeOf(node);
+    let spot = freeSpot(layout, taken, zone, size, wanted);
     if (!spot) {
-      spot = makeRoom(layout, zone);
+      spot = makeRoom(layout, zone, size);
       taken = new Occupancy(cards.values());
     }
-    const card = { x: spot.x, y: spot.y, ...CARD, zone, stack };
+    const card = { x: spot.x, y: spot.y, ...size, zone, stack };
     cards.set(node.id, card);
     taken.take(card);
     append(stacks, stack, card);
@@ -71,7 +72,7 @@ function besidePeers(callers: Card[], callees: Card[]): Point | undefined {
 
 const zoneWith = (zone: Box | undefined, card: Box) => boundsOf([zoneAround(card), zone ?? card]);
 
-function freeSpot(layout: Layout, taken: Occupancy, zone: string, wanted?: Point): Point | undefined {
+function freeSpot(layout: Layout, taken: Occupancy, zone: string, size: Size, wanted?: Point): Point | undefined {
   const home = layout.zones.get(zone);
   if (zone && !home) return undefined;
   const surroundings = home && grown(home, 8 * PITCH.x);
@@ -80,7 +81,7 @@ function freeSpot(layout: Layout, taken: Occupancy, zone: string, wanted?: Point
     ...(zone ? [...layout.cards.values()].filter((card) => !card.zone) : []),
   ].filter((box) => !surroundings || overlaps(box, surroundings));
   const fits = (spot: Point) => {
-    const card = { ...spot, ...CARD };
+    const card = { ...spot, ...size };
     if (!taken.isFree(grown(card, 2))) return false;
     const claimed = grown(home ? zoneWith(home, card) : card, 6);
     return (!home || overlaps(grown(home, PITCH.y), card)) && !foreign.some((box) => overlaps(box, claimed));
@@ -100,24 +101,25 @@ function cellsOf(zone: Box): Point[] {
 }
 
 /** Opens a new row in a zone that is hemmed in, by pushing down what lies below; or starts a zone beneath the map. */
-function makeRoom(layout: Layout, zone: string): Point {
+function makeRoom(layout: Layout, zone: string, size: Size): Point {
   const home = layout.zones.get(zone);
   if (!home) {
     const { x, y, h } = boundsOf([...layout.cards.values(), ...layout.zones.values()]);
     return { x: x + ZONE_PADDING, y: y + h + PITCH.y + ZONE_HEADER };
   }
   const cut = home.y + home.h;
+  const row = size.h + PITCH.y - CARD.h;
   const lowered = new Set<string>();
   for (const [id, box] of layout.zones) {
     if (box.y < cut) continue;
     lowered.add(id);
-    layout.zones.set(id, { ...box, y: box.y + PITCH.y });
+    layout.zones.set(id, { ...box, y: box.y + row });
   }
   for (const card of layout.cards.values()) {
-    if (card.zone ? lowered.has(card.zone) : card.y >= cut) card.y += PITCH.y;
+    if (card.zone ? lowered.has(card.zone) : card.y >= cut) card.y += row;
   }
-  for (const point of [...layout.routes.values()].flat()) if (point.y >= cut) point.y += PITCH.y;
-  return { x: home.x + ZONE_PADDING, y: cut - ZONE_PADDING + PITCH.y - CARD.h };
+  for (const point of [...layout.routes.values()].flat()) if (point.y >= cut) point.y += row;
+  return { x: home.x + ZONE_PADDING, y: cut - ZONE_PADDING + row - size.h };
 }
 
 function centredOn(layout: Layout, target: Point): Layout {

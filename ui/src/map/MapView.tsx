@@ -2,7 +2,7 @@ import { Maximize, Minus, Plus, Shuffle, TriangleAlert } from 'lucide-react';
 import { memo, useEffect, useMemo, useRef, useState, type KeyboardEvent, type MouseEvent, type RefObject } from 'react';
 
 import type { Graph } from '../api/graph';
-import type { ViewName } from '../api/types';
+import type { Finding, ViewName } from '../api/types';
 import { joined, plural, visible } from '../format';
 import type { Layout } from '../layout/model';
 import { useLayout } from '../layout/useLayout';
@@ -13,6 +13,7 @@ import { openNode, selectEdge, selectNode, toggleGroup } from '../state/actions'
 import { currentRoute, navigate, useRoute } from '../state/location';
 import { useShortcuts } from '../state/shortcuts';
 import { useTheme } from '../state/theme';
+import { Headline } from './Headline';
 import { Legend } from './Legend';
 import { ARROWS, cardToward } from './neighbour';
 import { buildScene } from './scene';
@@ -24,10 +25,11 @@ interface Props {
   /** Changes when the graph answers another question, and so is a new map. */
   graphKey: string;
   view: ViewName;
+  findings?: Finding[];
   stageRef: RefObject<Stage | null>;
 }
 
-export function MapView({ graph, graphKey, view, stageRef }: Props) {
+export function MapView({ graph, graphKey, view, findings, stageRef }: Props) {
   const route = useRoute();
   const theme = useTheme();
   const [arrangement, setArrangement] = useState(0);
@@ -160,6 +162,7 @@ export function MapView({ graph, graphKey, view, stageRef }: Props) {
             {plural(painted.outside, 'node')} out of sight
           </button>
         )}
+        {findings && !selected && <Headline findings={findings} />}
       </div>
       {hover && <Tooltip target={hover} graph={graph} view={view} />}
     </div>

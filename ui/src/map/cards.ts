@@ -1,6 +1,5 @@
 // A node, in as much detail as the zoom leaves room for.
 
-import { compact } from '../format';
 import { clamp, grown, type Box } from '../geometry';
 import { badgeShapes, colourOf, glyphShapes, roundedBox } from './glyphs';
 import type { Colour } from './marks';
@@ -10,6 +9,7 @@ import type { SceneNode } from './scene';
 /** The scales from which a card has its name, and its caption too. */
 export const NAMED_FROM = 0.34;
 const CAPTIONED_FROM = 0.72;
+const DIMMED = 0.42;
 
 export const DASHES = { stale: [5, 4], deduced: [1, 4], failing: [7, 5] };
 
@@ -22,7 +22,7 @@ export function troubleOf({ condition, severity }: SceneNode): Colour | undefine
 
 export function drawCard(pen: Pen, node: SceneNode, box: Box, emphasis: Emphasis): void {
   const { k } = pen.camera;
-  const alpha = emphasis === 'dimmed' ? 0.42 : node.stale || node.condition === 'stopped' ? 0.7 : 1;
+  const alpha = emphasis === 'dimmed' ? DIMMED : node.stale || node.condition === 'stopped' ? 0.7 : 1;
   const trouble = troubleOf(node);
   const d = roundedBox(box, 9 * k);
   const selected = emphasis === 'selected';
@@ -53,49 +53,48 @@ export function drawCard(pen: Pen, node: SceneNode, box: Box, emphasis: Emphasis
     drawContents(pen, node, box, alpha);
     pen.written.take(box);
   }
-  if (node.severity && node.severity !== 'info' && k > 0.2) {
-    const at = { x: box.x + box.w - 5 * k, y: box.y + 4 * k, scale: clamp(0.8 * k, 0.5, 1.2) };
-    pen.add(...badgeShapes(node.severity, at, alpha));
-  }
+}
+
+export function drawBadge(pen: Pen, { severity }: SceneNode, box: Box, emphasis: Emphasis): void {
+  const { k } = pen.camera;
+  if (!severity || severity === 'info' || k <= 0.2) return;
+  const at = { x: box.x + box.w - 5 * k, y: box.y + 4 * k, scale: clamp(0.8 * k, 0.55, 1.2) };
+  pen.add(...badgeShapes(severity, at, emphasis === 'dimmed' ? DIMMED : 1));
 }
 
 function drawContents(pen: Pen, node: SceneNode, box: Box, alpha: number): void {
   const { k } = pen.camera;
-  const roomy = k >= CAPTIONED_FROM;
-  const inset = roomy ? 21 * k : Math.max(8, 17 * k);
+  const near = k >= CAPTIONED_FROM;
+  const folded = node.kind === 'group';
+  const captioned = near || folded;
+  // From afar, a group's name takes the whole first line, and its sign goes with the caption.
+  const stacked = folded && !near;
+  const half = (size: number) => Math.round(size * 2) / 2;
+  const nameSize = near ? Math.max((folded ? 15 : 12.5) * k, folded ? 13 : 10.5) : (folded ? clamp(22 * k, 9, 13) : clamp(19 * k, 9, 11.5));
+  const nameFont = { size: half(nameSize), weight: captioned ? 600 : 500 };
+  const smallFont = { size: half(Math.max((folded ? 11.5 : 10.5) * k, folded ? clamp(17 * k, 9, 10.5) : 9)), weight: 400 };
   const middle = box.y + box.h / 2;
-  pen.add(...glyphShapes(node, { x: box.x + inset, y: middle, scale: Math.max(k * 1.05, 0.46) }, alpha));
+  const nameY = captioned ? middle - nameFont.size * 0.55 : middle + 0.5;
+  const lastY = captioned ? middle + smallFont.size * 0.78 : nameY;
+
+  const inset = near ? 21 * k : Math.max(stacked ? 9 : 8, 17 * k);
+  const sign = { x: box.x + inset, y: stacked ? lastY - 0.5 : middle };
+  pen.add(...glyphShapes(node, { ...sign, scale: Math.max(k * (stacked ? 0.8 : 1.05), stacked ? 0.4 : 0.46) }, alpha));
 
   const x = box.x + inset * 1.85;
-  let room = box.x + box.w - x - 7 * k;
-  const half = (size: number) => Math.round(size * 2) / 2;
-  const nameFont = { size: half(roomy ? Math.max(12.5 * k, 10.5) : clamp(21 * k, 9, 11.5)), weight: roomy ? 600 : 500 };
-  const smallFont = { size: half(Math.max(10.5 * k, 9)), weight: 400 };
-  const writeName = (y: number) => {
-    pen.add({
-      text: pen.fit(node.name, nameFont, room, node.kind === 'pod' || /\d$/.test(node.name) ? 0.3 : 0),
-      x,
-      y,
-      ...nameFont,
-      fill: 'text',
-      alpha,
-    });
-  };
-  const y = roomy ? middle + 8.5 * k : middle + 0.5;
-
-  if (roomy) writeName(middle - 7 * k);
-  // A folded group with no room for its caption still says how much it holds.
-  const figure = node.gauge?.text ?? (node.kind === 'group' && !roomy && compact(node.members));
-  if (figure && k > 0.5) {
+  const right = box.x + box.w - 7 * k;
+  let room = right - x;
+  if (node.gauge && (k > 0.5 || folded)) {
     const font = { ...smallFont, weight: 600 };
-    room -= pen.measure(figure, font);
-    pen.add({ text: figure, x: x + room, y, ...font, fill: node.gauge ? 'accent' : 'muted', alpha });
+    room -= pen.measure(node.gauge.text, font);
+    pen.add({ text: node.gauge.text, x: x + room, y: lastY, ...font, fill: 'accent', alpha });
     room -= 4;
   }
-  if (!roomy) {
-    writeName(y);
-    return;
-  }
+  const nameX = stacked ? box.x + inset * 0.55 : x;
+  const tail = node.kind === 'pod' || /\d$/.test(node.name) ? 0.3 : 0;
+  const name = pen.fit(node.name, nameFont, captioned ? right - nameX : room, tail);
+  pen.add({ text: name, x: nameX, y: nameY, ...nameFont, fill: 'text', alpha });
+  if (!captioned) return;
   const fill = node.condition === 'failing' ? 'error' : 'muted';
-  pen.add({ text: pen.fit(node.caption, smallFont, room), x, y, ...smallFont, fill, alpha });
+  pen.add({ text: pen.fitFacts(node.caption, smallFont, room), x, y: lastY, ...smallFont, fill, alpha });
 }

@@ -5,9 +5,9 @@ import { compact, count } from '../format';
 import { boundsOf, centre, clamp, type Box, type Point } from '../geometry';
 import { CHANGE_LOOKS, drawChange } from '../history/drawChange';
 import { REGION, SHELF, ZONE_HEADER, ZONE_PADDING, type Layout } from '../layout/model';
-import { DASHES, NAMED_FROM, drawCard, troubleOf, type Emphasis } from './cards';
+import { DASHES, NAMED_FROM, drawBadge, drawCard, troubleOf, type Emphasis } from './cards';
 import { pointOn, type Course, type Curve } from './course';
-import { hueOf, roundedBox } from './glyphs';
+import { roundedBox } from './glyphs';
 import { round, type Colour, type Shape } from './marks';
 import type { Pen } from './pen';
 import type { Scene, SceneEdge, SceneNode } from './scene';
@@ -50,7 +50,7 @@ export function draw(pen: Pen, { scene, layout, courses }: Picture, { selected, 
   const quiet = shown.filter(({ edge }) => !isLit(edge) && edge.state === 'ok' && !edge.change);
 
   pen.add({ d: roundedBox(pen.screen, 0), fill: 'canvas' });
-  for (const [id, zone] of layout.zones) drawZone(pen, id, zone);
+  for (const [id, zone] of layout.zones) drawZone(pen, id, zone, scene);
   // The more edges there are, the fainter each is, so that nodes and failures stand out of a dense map.
   const bundles = bundled(quiet);
   const strength = clamp(7 / Math.sqrt(bundles.length), 0.3, 0.9) * (dimming ? 0.25 : 1);
@@ -66,13 +66,19 @@ export function draw(pen: Pen, { scene, layout, courses }: Picture, { selected, 
   for (const bundle of bundled(front)) drawBundle(pen, bundle, true, front.length > 60 ? 0.6 : 1);
   for (const { node, box, emphasis } of placed) drawCard(pen, node, box, emphasis);
   for (const { node, box } of placed) if (node.change) drawChange(pen, node.change, box);
+  for (const { node, box, emphasis } of placed) drawBadge(pen, node, box, emphasis);
 
   for (const [id, zone] of layout.zones) drawZoneTitle(pen, id, zone, scene);
   if (pen.camera.k < NAMED_FROM) {
     nameStacks(pen, placed, layout);
   } else {
     const labelled = dimming ? front : [...front, ...failing, ...(bundles.length <= 16 ? quiet : [])];
-    for (const bundle of bundled(labelled).slice(0, 60)) labelBundle(pen, bundle, isLit);
+    const users = groupBy(
+      bundled(shown).flatMap((bundle) => middleOf(bundle)?.curves ?? []),
+      stretchOf,
+    );
+    const isShared = (curve: Curve) => (users.get(stretchOf(curve))?.length ?? 0) > 1;
+    for (const bundle of bundled(labelled).slice(0, 60)) labelBundle(pen, bundle, isLit, isShared);
   }
 }
 
@@ -80,12 +86,15 @@ const bundled = (courses: Course[]) => [
   ...groupBy(courses, ({ bundle, edge }) => bundle + (edge.change ?? '')).values(),
 ];
 
-function drawZone(pen: Pen, id: string, zone: Box): void {
+const middleOf = (bundle: Course[]) => bundle[Math.floor(bundle.length / 2)];
+const stretchOf = ([start, , , end]: Curve) => `${start.x} ${start.y} ${end.x} ${end.y}`;
+
+function drawZone(pen: Pen, id: string, zone: Box, scene: Scene): void {
   const box = pen.project(zone);
   if (!box) return;
   const d = roundedBox(box, Math.max(14 * pen.camera.k, 4));
   if (id === SHELF) pen.add({ d, stroke: 'line-strong', dash: [2, 4] });
-  else if (id.startsWith(REGION)) pen.add({ d, fill: hueOf(id.slice(REGION.length)), alpha: 0.07 });
+  else if (id.startsWith(REGION)) pen.add({ d, fill: scene.regions.get(id)?.hue ?? 'muted', alpha: 0.07 });
   else pen.add({ d, fill: 'zone', stroke: 'line-strong', alpha: 0.8 });
 }
 
@@ -94,7 +103,7 @@ function drawZoneTitle(pen: Pen, id: string, zone: Box, scene: Scene): void {
   if (!box) return;
   const { k } = pen.camera;
   const group = scene.groups.get(id);
-  const title = group ?? scene.regions.get(id) ?? (id === SHELF ? 'Unconnected' : '');
+  const title = group ?? scene.regions.get(id)?.title ?? (id === SHELF ? 'Unconnected' : '');
   const font = { size: Math.round(clamp(13 * k, 11, 16)), weight: 600 };
   const inset = Math.max(ZONE_PADDING * k, 4);
   const x = box.x + inset + (group ? 15 : 0);
@@ -130,6 +139,7 @@ function drawBundle(pen: Pen, bundle: Course[], lit: boolean, strength: number):
   const head = k < 0.15 && !lit ? 0 : clamp(7 * k, 4, 8) + width * 0.8;
 
   const stretches = new Set<string>();
+  let [path, reached] = ['', ''];
   const arrows = new Set<string>();
   const spell = ({ x, y }: Point) => `${round(x)} ${round(y)}`;
   for (const { curves } of bundle) {
@@ -143,16 +153,26 @@ function drawBundle(pen: Pen, bundle: Course[], lit: boolean, strength: number):
           `M${spell({ x: end.x, y: end.y - head * 0.45 })}v${round(head * 0.9)}l${spell({ x: length, y: -head * 0.45 })}z`,
         );
       }
-      stretches.add(`M${spell(start)}C${spell(pull)} ${spell(push)} ${spell(end)}`);
+      const [move, bend] = [`M${spell(start)}`, `C${spell(pull)} ${spell(push)} ${spell(end)}`];
+      if (stretches.has(move + bend)) continue;
+      stretches.add(move + bend);
+      // Lifting the pen between stretches leaves a dot, but keeps the dashes of edges in one lane in step.
+      path += spell(start) === reached && !look.dash ? bend : move + bend;
+      reached = spell(end);
     }
   }
-  const dash = look.dash?.map((length) => round(length * Math.max(1, width * 0.6)));
-  pen.add({ d: [...stretches].join(''), stroke, width, dash, alpha });
+  const dash = look.dash?.map((length) => round(length * Math.max(1, edge.stale ? 2 * Math.min(k, 1) : width * 0.6)));
+  pen.add({ d: path, stroke, width, dash, alpha });
   if (head > 0) pen.add({ d: [...arrows].join(''), fill: stroke, alpha: Math.min(alpha * 1.4, 1) });
 }
 
-function labelBundle(pen: Pen, bundle: Course[], isLit: (edge: SceneEdge) => boolean): void {
-  const course = bundle[Math.floor(bundle.length / 2)];
+function labelBundle(
+  pen: Pen,
+  bundle: Course[],
+  isLit: (edge: SceneEdge) => boolean,
+  isShared: (curve: Curve) => boolean,
+): void {
+  const course = middleOf(bundle);
   if (!course) return;
   const { port, state, change } = course.edge;
   const fact = state === 'ok' ? port : `${compact(sum(bundle, ({ edge }) => edge.failed))} failed`;
@@ -161,8 +181,17 @@ function labelBundle(pen: Pen, bundle: Course[], isLit: (edge: SceneEdge) => boo
   const lit = isLit(course.edge);
   const colour = state === 'ok' && !change ? (lit ? 'accent' : 'muted') : edgeLook(course.edge).stroke;
   const font = { size: Math.round(clamp(10 * pen.camera.k, 9, 12)), weight: 500 };
-  for (const along of [0.5, 0.42, 0.58, 0.3, 0.7]) {
-    if (pen.plate(label, pen.point(pointOn(course, along)), font, colour, state === 'ok' ? undefined : colour)) return;
+  // On a stretch that others share, a label would seem to be theirs too.
+  const spots = course.curves
+    .flatMap((curve, index) => (isShared(curve) ? [] : [0.5, 0.35, 0.65, 0.2, 0.8].map((t) => ({ index, t }))))
+    .map(({ index, t }) => ({ along: (index + t) / course.curves.length, aside: Math.abs(t - 0.5) }))
+    .sort((a, b) => a.aside - b.aside || Math.abs(a.along - 0.5) - Math.abs(b.along - 0.5));
+  // A failure must be told, even if its label has to sit a little off the line.
+  for (const shift of state === 'ok' ? [0] : [0, -8, 8, -16, 16]) {
+    for (const { along } of spots) {
+      const { x, y } = pen.point(pointOn(course, along));
+      if (pen.plate(label, { x: x + shift, y }, font, colour, state === 'ok' ? undefined : colour)) return;
+    }
   }
 }
 
@@ -193,8 +222,8 @@ function nameStacks(pen: Pen, placed: Placed[], layout: Layout): void {
 }
 
 function sharedName([first = '', ...others]: string[]): string {
-  const words = first.split('-');
-  while (words.length > 1 && !others.every((name) => `${name}-`.startsWith(`${words.join('-')}-`))) words.pop();
-  // Drops the hash, which has no vowels, that Kubernetes adds to the name of a ReplicaSet.
-  return others.length > 0 ? words.join('-').replace(/-[^aeiou-]{8,10}$/, '') : first;
+  const words = first.split(/(?=[-…])/);
+  const starts = (name: string) => words.every((word, index) => name.split(/(?=[-…])/)[index] === word);
+  while (words.length > 1 && !others.every(starts)) words.pop();
+  return words.join('');
 }

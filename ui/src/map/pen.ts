@@ -44,21 +44,30 @@ export class Pen {
   fit(text: string, font: Font, width: number, tail = 0): string {
     const whole = this.measure(text, font);
     if (whole <= width) return text;
-    // In a pod's name, the hash of its ReplicaSet says least.
-    const [, stem, suffix] = (tail > 0 && /^(.+)-[a-z0-9]{8,10}-([a-z0-9]{5})$/.exec(text)) || [];
+    const [, stem, suffix] = (tail > 0 && /^(.+)…(\w{5})$/.exec(text)) || [];
     if (stem && suffix) {
-      const fitting = [suffix, suffix.slice(1), suffix.slice(2)]
-        .map((end) => `${stem}…${end}`)
-        .find((short) => this.measure(short, font) <= width);
-      return fitting ?? this.fit(`${stem}…`, font, width);
+      // Measured with a stand-in, so that replicas are all cut alike.
+      const kept = [5, 3].find((length) => this.measure(`${stem}…${'w'.padEnd(length, '0')}`, font) <= width);
+      return kept ? `${stem}…${suffix.slice(-kept)}` : this.fit(`${stem}…`, font, width);
     }
+    const [, plain] = /^(.+) \(\w+\)$/.exec(text) ?? [];
+    if (plain && this.measure(`${plain}…`, font) <= width) return `${plain}…`;
+    const ending = /-\w{1,4}$/.exec(text)?.[0].length ?? 5;
     const letters = Array.from(text);
     for (let keep = Math.floor((letters.length * width) / whole) - 1; keep > 0; keep--) {
-      const end = keep < 8 ? 0 : Math.min(5, Math.floor(keep * tail));
-      const short = `${letters.slice(0, keep - end).join('')}…${letters.slice(letters.length - end).join('')}`;
+      const end = keep < 8 ? 0 : Math.min(ending, Math.floor(keep * tail));
+      const start = letters.slice(0, keep - end).join('');
+      const short = `${start.replace(/[-._…]$/, '')}…${letters.slice(letters.length - end).join('')}`;
       if (this.measure(short, font) <= width) return short;
     }
     return '';
+  }
+
+  /** Shortens a list of facts by leaving out the last ones whole. */
+  fitFacts(text: string, font: Font, width: number): string {
+    const facts = text.split(' · ');
+    while (facts.length > 1 && this.measure(facts.join(' · '), font) > width) facts.pop();
+    return this.fit(facts.join(' · '), font, width);
   }
 
   /** Writes text on a small plate centred on a point, unless it would touch other text. */

@@ -2,11 +2,12 @@
 
 import { failures, traffic, type Graph } from '../api/graph';
 import type { Edge, Node, Severity, ViewName } from '../api/types';
-import { greatest } from '../collections';
-import { METRICS, count, joined, ofView, plural, portOf, stateOf, visible, type Metric } from '../format';
+import { greatest, groupBy } from '../collections';
+import { METRICS, count, joined, ofView, plural, portOf, shortName, stateOf, visible, type Metric } from '../format';
 import type { Change } from '../history/diff';
-import { REGION } from '../layout/model';
-import { glyphOf, type Glyph } from './glyphs';
+import { regionOf } from '../layout/model';
+import { glyphOf, hueOf, type Glyph } from './glyphs';
+import type { Colour } from './marks';
 
 export interface SceneNode extends Glyph {
   id: string;
@@ -34,8 +35,8 @@ export interface Scene {
   edges: SceneEdge[];
   /** The titles of unfolded groups. */
   groups: Map<string, string>;
-  /** The titles that the regions of namespaces have, if the layout makes them. */
-  regions: Map<string, string>;
+  /** The regions of namespaces, should the layout make them. */
+  regions: Map<string, { title: string; hue: Colour }>;
 }
 
 /** No card has room for more, and measuring long text is slow. */
@@ -49,7 +50,7 @@ function brief(text: string): string {
 function captionOf(node: Node, view: ViewName, mixed: boolean): string {
   const doubts = [mixed && node.simulated && 'simulated', node.stale && 'stale', node.unprobed && 'no probe'];
   if (node.kind === 'group') {
-    return joined([...doubts, ofView(node.members ?? 0, view), !!node.problems && plural(node.problems, 'problem')]);
+    return joined([...doubts, !!node.problems && plural(node.problems, 'problem'), ofView(node.members ?? 0, view)]);
   }
   const state = node.condition !== 'ok' && stateOf(node);
   const members = node.members !== undefined && `×${count(node.members)}`;
@@ -62,9 +63,22 @@ function captionOf(node: Node, view: ViewName, mixed: boolean): string {
     service: [node.namespace, node.subkind ?? 'Service'],
     namespace: [node.cluster, members],
     host: ['host', node.cluster],
-    outside: [node.subkind ?? 'outside'],
+    outside: ['outside', node.subkind !== 'dns' && node.subkind],
   }[node.kind];
   return joined([...doubts, state, ...own]);
+}
+
+function regionsOf(nodes: Node[]): Scene['regions'] {
+  const samples = [...groupBy(nodes, ({ cluster }) => cluster).values()].flatMap((members) => [
+    ...new Map(members.map((node) => [node.namespace, node])).values(),
+  ]);
+  const namesakes = groupBy(samples, ({ namespace }) => namespace);
+  return new Map(
+    samples.map((node) => {
+      const place = namesakes.get(node.namespace)?.length === 1 ? '' : ` in ${node.cluster}`;
+      return [regionOf(node), { title: brief((node.namespace ?? '') + place), hue: hueOf(node.namespace) }];
+    }),
+  );
 }
 
 export function buildScene(graph: Graph, view: ViewName, metric: Metric | 'none'): Scene {
@@ -84,7 +98,7 @@ export function buildScene(graph: Graph, view: ViewName, metric: Metric | 'none'
       return {
         ...glyphOf(node),
         id: node.id,
-        name: brief(node.name),
+        name: brief(shortName(node)),
         caption: brief(captionOf(node, view, mixed)),
         severity: node.severity,
         stale: node.stale,
@@ -102,7 +116,7 @@ export function buildScene(graph: Graph, view: ViewName, metric: Metric | 'none'
       const change = graph.changes?.get(id);
       return { id, source, target, state, evidence, stale, port, failed: failures(edge), weight, change };
     }),
-    regions: new Map(nodes.map(({ namespace = '' }) => [REGION + namespace, brief(namespace)])),
+    regions: regionsOf(nodes),
     groups: new Map(graph.summary.groups.map((group) => [group.id, `${brief(group.name)} · ${count(group.members)}`])),
   };
 }

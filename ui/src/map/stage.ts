@@ -44,6 +44,15 @@ function justUnfolded(last: Content, next: Content): Box | undefined {
   return others.length === 0 ? only?.[1] : undefined;
 }
 
+/** The box around a node and its neighbours, or around the ends of an edge. A map focused on the node is all about it. */
+function surroundings({ scene, layout }: Content, { selected, focus }: Attention): Box | undefined {
+  if (selected === focus) return undefined;
+  const edges = scene.edges.filter(({ id, source, target }) => [id, source, target].includes(selected));
+  const ids = [selected, ...edges.flatMap(({ source, target }) => [source, target])];
+  const cards = ids.flatMap((id) => layout.cards.get(id) ?? []);
+  return cards.length > 0 ? boundsOf(cards) : undefined;
+}
+
 export class Stage {
   readonly #surface: HTMLElement;
   readonly #canvas: HTMLCanvasElement;
@@ -87,7 +96,7 @@ export class Stage {
     select(this.#surface).on('.zoom', null);
   }
 
-  /** Only a new map moves the camera: to where `camera` says, or else to show the whole or the group just unfolded. */
+  /** Only a new map moves the camera: to where `camera` says, or else to the whole or its subject. */
   show(content: Content, camera: string): void {
     const last = this.#content;
     this.#content = content;
@@ -98,7 +107,7 @@ export class Stage {
     if (isNew) {
       const [x = NaN, y = NaN, k = NaN] = camera.split(',').map(Number);
       if (Number.isFinite(x + y + k)) this.#lookAt({ x, y }, clamp(k, ...SCALES));
-      else this.fit(last && justUnfolded(last, content));
+      else this.fit((last && justUnfolded(last, content)) ?? surroundings(content, this.#attention));
     }
     this.repaint();
   }
@@ -116,7 +125,7 @@ export class Stage {
       Math.min((w - 2 * FIT_MARGIN.x) / box.w, (h - FIT_MARGIN.top - FIT_MARGIN.bottom) / box.h, LARGEST_FIT);
     const { bounds } = this.#content.layout;
     const box = subject && scaleFor(bounds) < 0.5 ? grown(subject, 60) : bounds;
-    const k = clamp(scaleFor(box), ...SCALES);
+    const k = clamp(Math.min(scaleFor(box), box === bounds ? LARGEST_FIT : 1), ...SCALES);
     const { x, y } = centre(box);
     this.#lookAt({ x, y: y + (FIT_MARGIN.bottom - FIT_MARGIN.top) / 2 / k }, k);
   }

@@ -12,6 +12,9 @@ import { showNode } from '../state/actions';
 
 const TONES: Partial<Record<string, string>> = { live: 'ok', ok: 'ok', stale: 'failing', degraded: 'pending' };
 
+/** A cluster probe has a source for each kind of object, and they would fill the window. */
+const MOST_LISTED = 8;
+
 export function StatusPage({ status: { data, problem } }: { status: Resource<Status> }) {
   if (!data)
     return <main className="lone">{problem ? <Failure problem={problem} /> : <Loading what="the status" />}</main>;
@@ -37,8 +40,8 @@ export function StatusPage({ status: { data, problem } }: { status: Resource<Sta
             {(shown) =>
               shown.map(({ at, peer, cause, remedy }, index) => (
                 <div key={index} className="source">
-                  <span className="quiet">{peer}</span>
                   <span className="quiet">{ago(at, appNow())}</span>
+                  <span className="quiet">{peer}</span>
                   <Diagnosis cause={cause} remedy={remedy} />
                 </div>
               ))
@@ -75,6 +78,8 @@ function Diagnosis({ cause, remedy }: { cause?: string; remedy?: string }) {
 
 function ProbeSheet({ probe }: { probe: Probe }) {
   const { host, capture, clock_skew_ms: skew } = probe;
+  const working = probe.sources.filter(({ state }) => state === 'ok');
+  const tucked = working.length > MOST_LISTED ? working : [];
   return (
     <section className="sheet" data-probe={probe.role}>
       <header>
@@ -103,13 +108,23 @@ function ProbeSheet({ probe }: { probe: Probe }) {
           ])}
         </Text>
       </p>
-      {probe.sources.map(({ name, state, detail, cause, remedy }) => (
-        <div key={name} className="source" data-source={name}>
-          <Line>{name}</Line>
-          <span className={`tag ${TONES[state] ?? ''}`}>{state}</span>
-          <Diagnosis cause={joined([detail, cause])} remedy={remedy} />
-        </div>
-      ))}
+      {probe.sources.filter((source) => !tucked.includes(source)).map(sourceRow)}
+      {tucked.length > 0 && (
+        <details>
+          <summary>{plural(tucked.length, 'source')} working</summary>
+          {tucked.map(sourceRow)}
+        </details>
+      )}
     </section>
+  );
+}
+
+function sourceRow({ name, state, detail, cause, remedy }: Probe['sources'][number]) {
+  return (
+    <div key={name} className="source" data-source={name}>
+      <span className={`tag ${TONES[state] ?? ''}`}>{state}</span>
+      <Text>{name}</Text>
+      <Diagnosis cause={joined([detail, cause])} remedy={remedy} />
+    </div>
   );
 }

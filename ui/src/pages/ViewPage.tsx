@@ -4,7 +4,7 @@ import { useRef, useState } from 'react';
 import { toProblem } from '../api/client';
 import type { Graph } from '../api/graph';
 import { useLiveView, type Resource } from '../api/hooks';
-import type { Status, ViewList, ViewName } from '../api/types';
+import type { Finding, Status, ViewList, ViewName } from '../api/types';
 import { Panel } from '../details/Panel';
 import { download, type Format } from '../export/download';
 import { clock, ofView } from '../format';
@@ -32,9 +32,10 @@ interface Props {
   title: string;
   views: Resource<ViewList>;
   status?: Status;
+  findings?: Finding[];
 }
 
-export function ViewPage({ title, views, status }: Props) {
+export function ViewPage({ title, views, status, findings }: Props) {
   const route = useRoute();
   const view = shownView(route);
   const live = useLiveView(view, viewQuery(route));
@@ -84,7 +85,7 @@ export function ViewPage({ title, views, status }: Props) {
     if (graph.nodes.size === 0) return <Empty graph={graph} view={view} views={views.data} />;
     if (route.mode === 'table') return <TableView graph={graph} view={view} />;
     if (route.mode === 'resources') return <Resources graph={graph} />;
-    return <MapView graph={graph} graphKey={live.key} view={view} stageRef={stage} />;
+    return <MapView graph={graph} graphKey={live.key} view={view} findings={findings} stageRef={stage} />;
   };
 
   const save = (format: Format) => {

@@ -1,18 +1,20 @@
 import { appNow } from '../api/client';
 import type { Finding } from '../api/types';
-import { ago, count, joined } from '../format';
+import { ago, count, gistOf, joined } from '../format';
 import { showNode } from '../state/actions';
 import { SeveritySign } from './signs';
 import { Line, Text } from './Text';
 
 export function FindingCard({ finding, nodesShown = 8 }: { finding: Finding; nodesShown?: number }) {
   const { severity, nodes, node_names, evidence } = finding;
+  const [gist, rest] = gistOf(finding.message);
   return (
     <article className="finding" data-kind={finding.kind}>
       <SeveritySign severity={severity} />
       <div>
-        <p className="finding-message">
-          <Text>{finding.message}</Text>
+        <p>
+          <Text className="finding-gist">{gist}</Text>
+          <Text className="finding-rest">{rest}</Text>
         </p>
         <p className="quiet">
           <Text>

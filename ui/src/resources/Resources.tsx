@@ -79,7 +79,7 @@ function HostCard({ host, containers, metric }: { host: Node; containers: Node[]
     tile.w > 40 &&
     tile.h > 18 && (
       <>
-        <Line>{name.slice(0, 200)}</Line> {tile.h > 34 && <small>{format(tile.value)}</small>}
+        <Line>{name.slice(0, 200)}</Line> {tile.w > 54 && tile.h > 34 && <small>{format(tile.value)}</small>}
       </>
     );
   return (
@@ -97,6 +97,11 @@ function HostCard({ host, containers, metric }: { host: Node; containers: Node[]
           ...caveats(host),
         ])}
       </p>
+      {capacity !== undefined && route.fill === 'used' && (
+        <div className={used > capacity * 0.9 ? 'meter full' : 'meter'}>
+          <div style={{ width: `${(used / capacity) * 100}%` }} />
+        </div>
+      )}
       <div className="tiles" style={{ height: AREA.h }}>
         {tiles.map((tile) => {
           const { node } = tile;

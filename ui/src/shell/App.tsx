@@ -68,7 +68,7 @@ function Workspace({ login }: { login: SessionState }) {
     <div className="app">
       <TopBar views={views.data} findings={findings.data} login={login} onHelp={() => setHelping(true)} />
       {route.page === 'view' ? (
-        <ViewPage title={title} views={views} status={status.data} />
+        <ViewPage title={title} views={views} status={status.data} findings={findings.data?.findings} />
       ) : (
         <>
           {route.page === 'findings' && <FindingsPage findings={findings} />}

@@ -57,7 +57,7 @@ const FIELDS = {
   rows: choice('nodes', 'edges'),
   /** A column, after a minus sign if descending. */
   sort: text,
-  fill: choice('capacity', 'used'),
+  fill: choice('used', 'capacity'),
   severity: choice('all', 'error', 'warning', 'info'),
   paused: flag,
   /** A past moment, which is also the end of a window or a comparison. */
@@ -102,9 +102,8 @@ export function shownView(route: Route): ViewName | undefined {
 /** The part of a route that the app evaluates. */
 export function viewQuery(route: Route): string {
   const { q, namespace, hide, problems, within, focus, direction, path_to, unfold, fold } = route;
-  // A table is readable at any length, so it is grouped only on request. Folding would hide a diff.
-  const automatic = route.mode === 'map' && !route.compare;
-  const group = route.mode === 'resources' ? 'none' : route.group || (automatic ? 'auto' : 'none');
+  // A table is readable at any length, so it is grouped only on request.
+  const group = route.mode === 'resources' ? 'none' : route.group || (route.mode === 'map' ? 'auto' : 'none');
   return formatRoute({
     q: q.trim() && q,
     namespace,

@@ -44,7 +44,7 @@ function NodeGrid({ graph, view }: { graph: Graph; view: ViewName }) {
   // Comparing names is slow, and rows that are in order already take one pass.
   const order = useMemo(() => [...graph.structure.nodes.values()].sort((a, b) => byText(a.name, b.name)), [graph.structure]);
   const rows = useMemo(() => order.flatMap(({ id }) => graph.nodes.get(id) ?? []), [order, graph]);
-  const columns = useMemo(() => nodeColumns(graph, rows), [graph, rows]);
+  const columns = useMemo(() => nodeColumns(graph, rows, view), [graph, rows, view]);
   return (
     <Grid
       name={capitalised(view)}

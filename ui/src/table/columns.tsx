@@ -1,6 +1,7 @@
 import { failures, peersByNode, traffic, type Graph } from '../api/graph';
-import type { Edge, Node } from '../api/types';
-import { METRICS, bytes, caveats, count, joined, plural, portOf, stateOf } from '../format';
+import type { Edge, Node, ViewName } from '../api/types';
+import { groupBy } from '../collections';
+import { METRICS, bytes, caveats, count, joined, plural, portOf, shortName, stateOf } from '../format';
 import { NodeName, SeveritySign, StateTag } from '../parts/signs';
 import { Line } from '../parts/Text';
 import type { Column } from './sort';
@@ -15,36 +16,41 @@ function filled<Row>(columns: Column<Row>[], rows: Row[]): Column<Row>[] {
 
 function PeerNames({ peers }: { peers: Node[] }) {
   if (peers.length === 0) return null;
+  const replicas = groupBy(peers, (node) => shortName(node).replace(/…\w{5}$/, ''));
+  const names = [...replicas].slice(0, 12).map(([name, { length }]) => name.slice(0, 80) + (length > 1 ? ` ×${length}` : ''));
   return (
     <>
       <span className="counter">{count(peers.length)}</span>
-      <Line>
-        {peers
-          .slice(0, 12)
-          .map(({ name }) => name.slice(0, 80))
-          .join(', ')}
-      </Line>
+      <Line>{names.join(', ')}</Line>
     </>
   );
 }
 
-export function nodeColumns(graph: Graph, rows: Node[]): Column<Node>[] {
+export function nodeColumns(graph: Graph, rows: Node[], view: ViewName): Column<Node>[] {
   const peers = peersByNode(graph);
   const groups = new Map(graph.summary.groups.map(({ id, name }) => [id, name]));
   const mixed = rows.some(({ kind }) => kind !== rows[0]?.kind);
-  const notes = (node: Node) => joined([!!node.problems && plural(node.problems, 'problem'), ...caveats(node)]);
+  // When all is simulated, the status bar says so once.
+  const someReal = rows.some(({ simulated, kind }) => !simulated && kind !== 'outside');
+  const notes = (node: Node) =>
+    joined([
+      !!node.problems && plural(node.problems, 'problem'),
+      ...caveats({ ...node, simulated: node.simulated && someReal }),
+    ]);
+  // A Service that only ends an edge is no reason for a column.
+  const counted = ({ kind }: Node) => kind !== 'outside' && (kind !== 'service' || view === 'services');
   const columns: Column<Node>[] = [
     {
       id: 'name',
       title: 'Name',
-      width: text(200, 2.6),
+      width: text(236, 2.6),
       value: (node) => node.name,
       cell: (node) => <NodeName node={node} />,
     },
     { id: 'kind', title: 'Kind', width: '92px', value: (node) => node.subkind ?? (mixed ? node.kind : undefined) },
     { id: 'group', title: 'Group', width: text(90), value: (node) => groups.get(node.group ?? '') },
-    { id: 'namespace', title: 'Namespace', width: text(100), value: (node) => node.namespace },
-    { id: 'host', title: 'Host', width: text(90), value: (node) => node.host_name },
+    { id: 'namespace', title: 'Namespace', width: text(100, 0.8), value: (node) => node.namespace },
+    { id: 'host', title: 'Host', width: text(90, 0.8), value: (node) => node.host_name },
     {
       id: 'state',
       title: 'State',
@@ -61,7 +67,7 @@ export function nodeColumns(graph: Graph, rows: Node[]): Column<Node>[] {
       cell: (node) => node.severity && <SeveritySign severity={node.severity} />,
     },
     { id: 'pid', title: 'PID', width: '76px', numeric: true, value: (node) => node.pid, cell: (node) => node.pid },
-    { id: 'members', title: 'Members', width: '84px', numeric: true, value: (node) => (node.kind === 'outside' ? undefined : node.members) },
+    { id: 'members', title: 'Members', width: '84px', numeric: true, value: (node) => (counted(node) ? node.members : undefined) },
     { id: 'restarts', title: 'Restarts', width: '78px', numeric: true, value: (node) => node.restarts || undefined },
     ...(['cpu', 'memory'] as const).map((id) => ({
       id,
@@ -74,7 +80,7 @@ export function nodeColumns(graph: Graph, rows: Node[]): Column<Node>[] {
     ...(['callers', 'callees'] as const).map((id) => ({
       id,
       title: id === 'callers' ? 'Called by' : 'Calls',
-      width: text(100, 1.5),
+      width: text(100, 1.8),
       value: (node: Node) => peers.get(node.id)?.[id].size || undefined,
       cell: (node: Node) => <PeerNames peers={[...(peers.get(node.id)?.[id] ?? [])]} />,
     })),
