@@ -1,12 +1,15 @@
 // Puts the generator in src/ into the lab.
 
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, cpSync, existsSync, readFileSync } from 'node:fs';
+import { copyFileSync, cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { lab, labPath, type Process, REPO, scratch } from '../../tests/harness/index.ts';
 
 /** BusyBox and /bin/traffic. */
 export const TRAFFIC = 'lab.test/traffic:1';
+
+/** Kept for the next lab. */
+let compiled: Buffer | undefined;
 
 /** Loads the image on every node, and returns the generator's path on the hosts. */
 export async function installTraffic(): Promise<string> {
@@ -15,9 +18,12 @@ export async function installTraffic(): Promise<string> {
   const root = join(scratch(), 'root');
   cpSync(labPath('busybox'), root, { recursive: true, verbatimSymlinks: true });
   const flags = ['--edition=2024', '-O', '-Ctarget-feature=+crt-static', '-Cstrip=symbols'];
-  execFileSync('rustc', [...flags, '-o', join(root, 'bin/traffic'), join(REPO, 'bench/accuracy/src/main.rs')]);
+  const inImage = join(root, 'bin/traffic');
+  if (compiled) writeFileSync(inImage, compiled, { mode: 0o755 });
+  else execFileSync('rustc', [...flags, '-o', inImage, join(REPO, 'bench/accuracy/src/main.rs')]);
+  compiled = readFileSync(inImage);
   await lab('image', TRAFFIC, root, '["sh", "-c", "trap exit TERM; sleep 2147483647 & wait"]');
-  copyFileSync(join(root, 'bin/traffic'), binary);
+  copyFileSync(inImage, binary);
   return binary;
 }
 

@@ -1,4 +1,7 @@
+import { idle } from './idle.ts';
 import type { Part } from './part.ts';
+import { churn, overhead } from './requests.ts';
+import { containers, sockets, tenfold } from './sockets.ts';
 
 /** In the order of the table. */
-export const PARTS: Part[] = [];
+export const PARTS: Part[] = [idle, sockets, containers, tenfold, churn, overhead];

@@ -2,16 +2,20 @@
 //! map is scored against, whatever NAT lies between.
 
 mod client;
+mod load;
 mod server;
 
 use std::error::Error;
 use std::process::ExitCode;
+use std::time::Duration;
 
 const USAGE: &str = "usage: traffic serve NAME PORT...
        traffic call SEED COUNT PER_SECOND tcp|long|udp|sendto ADDRESS:PORT
-       traffic sink PORT
+       traffic sink [ADDRESS:]PORT
        traffic hold COUNT ADDRESS:PORT
-       traffic scan ADDRESS FIRST_PORT LAST_PORT";
+       traffic scan ADDRESS FIRST_PORT LAST_PORT
+       traffic echo PORT
+       traffic ask keep|reconnect PER_SECOND MILLISECONDS ADDRESS:PORT";
 
 /// A request begins with its own length and that of the reply, in two bytes each.
 const HEADER: usize = 4;
@@ -34,12 +38,16 @@ fn main() -> ExitCode {
 fn run(words: &[&str]) -> Outcome {
     match *words {
         ["serve", name, ref ports @ ..] => server::serve(name, ports),
-        ["sink", port] => server::sink(port.parse()?),
+        ["sink", port] => server::sink(port),
         ["call", seed, count, rate, style, to] => {
             client::call(seed.parse()?, count.parse()?, rate.parse()?, style, to.parse()?)
         }
         ["hold", count, to] => client::hold(count.parse()?, to.parse()?),
         ["scan", to, first, last] => client::scan(to.parse()?, first.parse()?..=last.parse()?),
+        ["echo", port] => load::echo(port.parse()?),
+        ["ask", style @ ("keep" | "reconnect"), rate, ms, to] => {
+            load::ask(style == "reconnect", rate.parse()?, Duration::from_millis(ms.parse()?), to.parse()?)
+        }
         _ => Err(USAGE.into()),
     }
 }

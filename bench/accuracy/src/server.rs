@@ -52,8 +52,8 @@ fn answer_datagrams(socket: &UdpSocket, signature: &str) -> io::Result<()> {
 }
 
 /// Accepts connections and keeps them open.
-pub fn sink(port: u16) -> Outcome {
-    let listener = TcpListener::bind(&anywhere(port)[..])?;
+pub fn sink(at: &str) -> Outcome {
+    let listener = at.parse().map_or_else(|_| TcpListener::bind(at), |port| TcpListener::bind(&anywhere(port)[..]))?;
     println!("ready");
     listener.incoming().collect::<io::Result<Vec<_>>>()?;
     Ok(())

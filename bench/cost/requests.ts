@@ -1,0 +1,130 @@
+// Busy traffic between two containers: what it costs the probe, and what the probe costs it.
+
+import { deepStrictEqual, ok } from 'node:assert';
+import { availableParallelism } from 'node:os';
+import {
+  type App, docker, edgeLines, eventually, on, runContainer, sleep, startApp, useLab,
+} from '../../tests/harness/index.ts';
+import { installTraffic, TRAFFIC } from '../accuracy/traffic.ts';
+import type { Figure, Part } from './part.ts';
+import { costFigures, costs, eventsLost, probeHost, startCapturing, stopProbes } from './probes.ts';
+import { median } from './statistics.ts';
+
+const FIRST_PORT = 7000;
+/** Translated to the server's, as a Service's address is. */
+const VIRTUAL_IP = '10.79.0.1';
+/** Each has a server, and a client for it, so that every core is busy and all that the probe takes is missed. */
+const CORES = Array.from({ length: availableParallelism() }, (_, core) => core);
+
+type Style = 'keep' | 'reconnect';
+
+/** Gives the server's own address. */
+async function twoContainers(): Promise<string> {
+  await useLab('docker', 1);
+  await installTraffic();
+  const servers = CORES.map((core) => `taskset -c ${core} traffic echo ${FIRST_PORT + core} &`);
+  await runContainer('node1', 'server', TRAFFIC, 'sh', '-c', `${servers.join('\n')} wait`);
+  await runContainer('node1', 'client', TRAFFIC);
+  const ip = await docker('node1', 'inspect', '--format={{.NetworkSettings.IPAddress}}', 'server');
+  await on('node1', 'iptables', '-t', 'nat', '-I', 'PREROUTING', '-d', VIRTUAL_IP, '-j', 'DNAT', '--to', ip);
+  return ip;
+}
+
+/** Makes requests on every core, at `perSecond` in all or, if that is 0, flat out. */
+async function ask(ip: string, style: Style, perSecond: number, ms: number): Promise<{ made: number; rate: number }> {
+  const each = Math.ceil(perSecond / CORES.length);
+  const clients = CORES.map((core) => `taskset -c ${core} traffic ask ${style} ${each} ${ms} ${ip}:${FIRST_PORT + core} &`);
+  const output = await docker('node1', 'exec', 'client', 'sh', '-c', `${clients.join('\n')} wait`);
+  const tallies = output.split('\n').map((line) => line.split(' ').map(Number) as [number, number]);
+  ok(tallies.length === CORES.length && tallies.every(([made]) => made > 0), `a client failed: ${output}`);
+  const sum = (values: number[]) => values.reduce((all, value) => all + value, 0);
+  return { made: sum(tallies.map(([made]) => made)), rate: sum(tallies.map(([made, seconds]) => made / seconds)) };
+}
+
+/** The map must have the true edges and no other, and each connection and byte unless it owns to a loss. */
+async function expectTraffic(app: App, connections: number, bytes: number): Promise<void> {
+  await eventually(async () => {
+    const view = await app.api.view('containers');
+    const drawn = edgeLines(view, (node) => (node.kind === 'container' ? node.name : undefined));
+    deepStrictEqual(drawn, CORES.map((core) => `client -> server:${FIRST_PORT + core}`).sort());
+    const client = view.nodes.find((node) => node.name === 'client');
+    const edges = view.edges.filter((edge) => edge.source === client?.id);
+    deepStrictEqual(edges.length, CORES.length);
+    const sum = (key: 'opened' | 'bytes_sent' | 'bytes_received') => edges.reduce((all, it) => all + it.metrics[key], 0);
+    const lost = await eventsLost(app);
+    for (const [key, made] of [['opened', connections], ['bytes_sent', bytes], ['bytes_received', bytes]] as const) {
+      ok(sum(key) <= made && sum(key) >= made - lost, `${key} is ${sum(key)} of ${made}, with ${lost} events lost`);
+    }
+  }, { timeout: 45_000 });
+}
+
+export const churn: Part = {
+  name: 'churn',
+  async prepare({ small, say }) {
+    await twoContainers();
+    const [perSecond, seconds] = small ? [200, 4] : [5000, 10];
+    return async () => {
+      const probes = await probeHost('node1');
+      say(`making ${perSecond} connections a second`);
+      const asking = ask(VIRTUAL_IP, 'reconnect', perSecond, (seconds + 3) * 1000);
+      const [cost, { made, rate }] = await Promise.all([sleep(2500).then(() => costs(probes, seconds)), asking]);
+      await expectTraffic(probes.heddle.app, made, made);
+      const lost = await eventsLost(probes.heddle.app);
+      await stopProbes(probes);
+      const workload = 'Probe, 5,000 new connections a second';
+      return [
+        { workload, measure: 'Connections made', unit: '/s', heddle: rate },
+        ...costFigures(workload, cost, { cpu: { atMost: 10 } }),
+        { workload, measure: 'CPU in eBPF', unit: '% CPU', heddle: cost.heddle.ebpf },
+        { workload, measure: 'Events lost', unit: '', heddle: lost, target: { atMost: 0 } },
+      ];
+    };
+  },
+};
+
+export const overhead: Part = {
+  name: 'overhead',
+  async prepare({ small, say }) {
+    const ip = await twoContainers();
+    const [rounds, ms, perSecond] = small ? [1, 200, 200] : [7, 600, 0];
+    const both = async () => ({ keep: await ask(ip, 'keep', perSecond, ms), reconnect: await ask(ip, 'reconnect', perSecond, ms) });
+    // Until the client has used each of its ports, the kernel's tables grow and connections slow.
+    await ask(ip, 'reconnect', perSecond, 5 * ms);
+
+    return async () => {
+      say('measuring with the probe off and on, in turn');
+      const turns: Record<'before' | 'watched' | 'after', Awaited<ReturnType<typeof both>>>[] = [];
+      let [before, app, lost] = [await both(), await startApp(), 0];
+      for (let round = 1; round <= rounds; round++) {
+        if (round === rounds) app = await app.process.stop('SIGKILL').then(() => startApp());
+        const probe = await startCapturing('node1', app);
+        const watched = await both();
+        if (round === rounds) {
+          const { keep, reconnect } = watched;
+          await expectTraffic(app, reconnect.made + CORES.length, reconnect.made + keep.made);
+          lost = await eventsLost(app);
+        }
+        await probe.stop();
+        const after = await both();
+        turns.push({ before, watched, after });
+        before = after;
+      }
+      await app.process.stop('SIGKILL');
+
+      const figures = (workload: string, style: Style): Figure[] => {
+        const rates = turns.map((it) => ({ off: (it.before[style].rate + it.after[style].rate) / 2, on: it.watched[style].rate }));
+        const loss = median(rates.map(({ off, on }) => 100 * (1 - on / off)));
+        return [
+          { workload, measure: 'Requests, probe off', unit: '/s', heddle: median(rates.map(({ off }) => off)) },
+          { workload, measure: 'Throughput lost', unit: '%', heddle: loss, target: { atMost: 3 } },
+        ];
+      };
+      const reconnecting = 'Workload, a connection for each request';
+      return [
+        ...figures('Workload, request and reply', 'keep'),
+        ...figures(reconnecting, 'reconnect'),
+        { workload: reconnecting, measure: 'Events lost', unit: '', heddle: lost },
+      ];
+    };
+  },
+};

@@ -1,0 +1,132 @@
+// A probe on a host of 500 processes that hold silent connections: in one namespace, and over containers.
+
+import { deepStrictEqual, strictEqual } from 'node:assert';
+import {
+  type App, cleanUp, docker, eventually, sleep, start, useLab,
+} from '../../tests/harness/index.ts';
+import { installTraffic, TRAFFIC } from '../accuracy/traffic.ts';
+import { delays } from './arrivals.ts';
+import type { Context, Figure, Part } from './part.ts';
+import { costFigures, costs, eventsLost, plainHosts, probeHost, type Probes, stopProbes } from './probes.ts';
+import { scopeClients } from './scope.ts';
+
+const FIRST_PORT = 12_000;
+/** The connections of each client. */
+const EACH = 20;
+const PAIRS_IN_A_CONTAINER = 5;
+
+const range = (count: number) => Array.from({ length: count }, (_, index) => index);
+const pairCount = ({ small }: Context) => (small ? 10 : 250);
+
+/** Each port must have one edge, with all its connections, between two processes that have no other. */
+async function expectPairs(app: App, pairs: number, each: number): Promise<number> {
+  return eventually(async () => {
+    const view = await app.api.view('processes');
+    const edges = view.edges.filter(({ port = 0 }) => port >= FIRST_PORT && port < FIRST_PORT + pairs);
+    const drawn = edges.map((edge) => `${edge.port}: ${edge.metrics.open} open, ${edge.evidence}`).sort();
+    deepStrictEqual(drawn, range(pairs).map((pair) => `${FIRST_PORT + pair}: ${each} open, exact`));
+    const ends = new Set(edges.flatMap((edge) => [edge.source, edge.target]));
+    strictEqual(view.nodes.filter((node) => ends.has(node.id) && node.name === 'traffic' && node.pid).length, 2 * pairs);
+    strictEqual(await eventsLost(app), 0);
+    return edges.length;
+  });
+}
+
+async function edgeFigure(workload: string, { heddle, scope }: Probes, pairs: number): Promise<Figure> {
+  const scopes = scope && (await scopeClients(scope.app)).filter((node) => node.label.endsWith('traffic')).length;
+  const drawn = await expectPairs(heddle.app, pairs, EACH);
+  return { workload, measure: `Edges drawn, of ${pairs}`, unit: '', heddle: drawn, scope: scopes };
+}
+
+/** Gives a new host its probes, and then its processes. */
+async function loadedHost(context: Context, each: number, scope?: string): Promise<{ probes: Probes; traffic: string }> {
+  const [traffic, pairs] = [await plainHosts(1), pairCount(context)];
+  const probes = await probeHost('node1', scope);
+  context.say(`opening ${pairs * each} connections, and warming up`);
+  const pair = (to: string) => `${traffic} sink ${to} | { read -r _; exec ${traffic} hold ${each} ${to}; } &`;
+  await start('node1', 'sh', '-c', range(pairs).map((index) => pair(`127.0.0.1:${FIRST_PORT + index}`)).join('\n'));
+  await expectPairs(probes.heddle.app, pairs, each);
+  await sleep(context.small ? 0 : scope ? 20_000 : 8000);
+  context.say('measuring');
+  return { probes, traffic };
+}
+
+export const sockets: Part = {
+  name: 'sockets',
+  prepare: async (context) => async () => {
+    const { small, scope } = context;
+    const workload = 'Probe, 500 processes and 5,000 connections';
+    const { probes, traffic } = await loadedHost(context, EACH, scope);
+    const cost = await costs(probes, small ? 4 : 30);
+    const targets = { cpu: { timesLess: 50 }, memory: { timesLess: 25 }, bytesPerSecond: { timesLess: 10 } };
+    const figures = [...costFigures(workload, cost, targets), await edgeFigure(workload, probes, pairCount(context))];
+    context.say('starting new clients');
+    const clients = { traffic, count: small ? 2 : 20, apartMs: 250, patienceMs: 25_000 };
+    figures.push(...(await delays('A new connection, loaded host', probes, clients, 250)));
+    await cleanUp();
+    return figures;
+  },
+};
+
+/** Both sizes run without Scope, whose load on the machine would skew the ratio. */
+export const tenfold: Part = {
+  name: 'tenfold',
+  prepare: async (context) => async () => {
+    const costWith = async (each: number) => {
+      const { probes } = await loadedHost(context, each);
+      const cost = await costs(probes, context.small ? 4 : 10);
+      await expectPairs(probes.heddle.app, pairCount(context), each);
+      await cleanUp();
+      return cost.heddle;
+    };
+    const [few, many] = [await costWith(EACH), await costWith(10 * EACH)];
+    const workload = 'Probe, 500 processes and 50,000 connections';
+    const growth = { workload, unit: '×', target: { atMost: 12 } } as const;
+    return [
+      ...costFigures(workload, { heddle: many }),
+      { ...growth, measure: 'CPU, against 5,000', heddle: many.cpu / few.cpu },
+      { ...growth, measure: 'Memory, against 5,000', heddle: many.memory / few.memory },
+    ];
+  },
+};
+
+export const containers: Part = {
+  name: 'containers',
+  async prepare(context) {
+    const { small, scope, say } = context;
+    const [pairs, workload] = [pairCount(context), 'Probe, the same over 100 containers'];
+    await useLab('docker', 1);
+    await installTraffic();
+    // The containers go with the lab, which is far quicker than removing each.
+    const run = (name: string, commands: string[]) =>
+      docker('node1', 'run', '--detach', '--name', name, TRAFFIC, 'sh', '-c', commands.join(' & exec '));
+    const startGroup = async (group: number) => {
+      const ports = range(PAIRS_IN_A_CONTAINER).map((index) => FIRST_PORT + group * PAIRS_IN_A_CONTAINER + index);
+      await run(`server-${group}`, ports.map((port) => `traffic sink 0.0.0.0:${port}`));
+      const ip = await docker('node1', 'inspect', '--format={{.NetworkSettings.IPAddress}}', `server-${group}`);
+      await run(`client-${group}`, ports.map((port) => `traffic hold ${EACH} ${ip}:${port}`));
+    };
+    const waiting = range(pairs / PAIRS_IN_A_CONTAINER);
+    await Promise.all(range(3).map(async () => {
+      for (let group; (group = waiting.pop()) !== undefined; ) await startGroup(group);
+    }));
+
+    return async () => {
+      const probes = await probeHost('node1', scope, true);
+      say('warming up');
+      await sleep(small ? 0 : 15_000);
+      say('measuring');
+      const figures = costFigures(workload, await costs(probes, small ? 4 : 20));
+      figures.push(await edgeFigure(workload, probes, pairs));
+      const view = await probes.heddle.app.api.view('containers');
+      const names = new Map(view.nodes.map((node) => [node.id, node.name]));
+      const between = view.edges.filter(({ port = 0, source, target }) => {
+        const group = Math.floor((port - FIRST_PORT) / PAIRS_IN_A_CONTAINER);
+        return names.get(source) === `client-${group}` && names.get(target) === `server-${group}`;
+      });
+      strictEqual(between.length, pairs);
+      await stopProbes(probes);
+      return figures;
+    };
+  },
+};
