@@ -80,6 +80,11 @@ impl Outbox {
         self.table().starting.is_empty()
     }
 
+    /// What `pick` takes from the report's records, so that one source need not read what another has.
+    pub fn select<T>(&self, pick: impl FnMut(&Record) -> Option<T>) -> Vec<T> {
+        self.table().rows.values().map(|row| &row.record).filter_map(pick).collect()
+    }
+
     /// Starts a new epoch with the whole report.
     pub fn snapshot(&self, now_ms: i64) -> Vec<Frame> {
         let table = &mut *self.table();

@@ -79,10 +79,15 @@ pub struct Process {
 /// The live processes under `proc` whose short name passes the test, oldest first.
 pub fn find(proc: &Path, wanted: impl Fn(&str) -> bool) -> Vec<Process> {
     let folders = fs::read_dir(proc).into_iter().flatten().flatten();
-    let found = folders.filter_map(|folder| {
-        let pid = folder.file_name().to_str()?.parse().ok()?;
-        let name = fs::read_to_string(folder.path().join("comm")).ok()?;
-        wanted(name.trim_end()).then(|| Process::read(folder.path(), pid, name.trim_end()))?
+    find_among(proc, folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok()), wanted)
+}
+
+/// The same, looking only at `pids`.
+pub fn find_among(proc: &Path, pids: impl Iterator<Item = u32>, wanted: impl Fn(&str) -> bool) -> Vec<Process> {
+    let found = pids.filter_map(|pid| {
+        let folder = proc.join(pid.to_string());
+        let name = fs::read_to_string(folder.join("comm")).ok()?;
+        wanted(name.trim_end()).then(|| Process::read(folder, pid, name.trim_end()))?
     });
     let mut found: Vec<_> = found.collect();
     found.sort_by_key(|process| process.key.start_ticks);

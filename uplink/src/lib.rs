@@ -28,6 +28,8 @@ pub use tls::{crypto_provider, read_certificates, tls_config};
 /// How long the first snapshot waits for slow sources.
 const READY_WAIT: Duration = Duration::from_secs(5);
 /// Changes this close together share a frame.
+const GATHER: Duration = Duration::from_millis(5);
+/// The least time between two frames of changes.
 const COALESCE: Duration = Duration::from_millis(50);
 const PING: Duration = Duration::from_secs(10);
 /// An app that answers no ping, or takes no bytes, for this long is given up.
@@ -103,6 +105,7 @@ impl Uplink {
         let mut resyncs = Backoff::default();
         let mut last_heard = Instant::now();
         let mut unanswered_ping = None;
+        let mut last_change = Instant::now();
         loop {
             tokio::select! {
                 biased;
@@ -133,7 +136,8 @@ impl Uplink {
                     }
                 }
                 () = self.woken.notified() => {
-                    sleep(COALESCE).await;
+                    sleep(COALESCE.saturating_sub(last_change.elapsed()).max(GATHER)).await;
+                    last_change = Instant::now();
                     send(socket, self.outbox.changes(now_ms())).await?;
                 }
             }

@@ -1,5 +1,5 @@
-// Reports TCP state changes, UDP exchanges and DNS answers. It only reads: the packet programs always
-// let a packet pass. src/ebpf/event.rs decodes what is written here.
+// Reports TCP state changes and activity, UDP exchanges and DNS answers. It only reads: the packet programs
+// always let a packet pass. src/ebpf/event.rs decodes what is written here.
 
 #include "kernel.h"
 
@@ -60,12 +60,34 @@ struct {
 } events SECTION(".maps");
 MAP(lost, MAP_ARRAY, u32, u64, 1);
 // By socket address: connects that user space has not yet heard the end of.
-MAP(attempts, MAP_LRU_HASH, u64, struct attempt, 16384);
+struct {
+    int (*type)[MAP_HASH];
+    int (*max_entries)[16384];
+    int (*map_flags)[NO_PREALLOCATION];
+    u64 *key;
+    struct attempt *value;
+} attempts SECTION(".maps");
 MAP(exchanges, MAP_LRU_HASH, struct socket_id, struct exchange, 8192);
 // When each cgroup's path was last reported.
 MAP(cgroups, MAP_LRU_HASH, u64, u64, 2048);
 // Until when to ignore each network namespace that belongs to another host on this kernel.
 MAP(foreign, MAP_LRU_HASH, u32, u64, 1024);
+// See src/ebpf/activity.rs.
+struct stamps {
+    u8 by_ports[1 << 16];
+};
+MAP(stamps, MAP_ARRAY, u32, struct stamps, 1);
+MAP(period, MAP_ARRAY, u32, u8, 1);
+
+INLINE void note_activity(u32 local_port, u32 remote_port) {
+    u32 first = 0;
+    struct stamps *all = map_lookup(&stamps, &first);
+    u8 *now = map_lookup(&period, &first);
+    if (!all || !now) return;
+    u8 *stamp = &all->by_ports[((local_port * 40503) ^ remote_port) & 0xffff];
+    // Writing at every packet would make the processors fight over the cache line.
+    if (*stamp != *now) *stamp = *now;
+}
 
 INLINE void count_loss(void) {
     u32 first = 0;
@@ -73,9 +95,9 @@ INLINE void count_loss(void) {
     if (count) __sync_fetch_and_add(count, 1);
 }
 
-// User space reads on a timer, which costs far less than waking it.
+// Only the first event after a reading wakes user space, which then pauses between readings.
 INLINE int report(struct event *event) {
-    if (ring_output(&events, event, sizeof *event, NO_WAKEUP) == 0) return 1;
+    if (ring_output(&events, event, sizeof *event, 0) == 0) return 1;
     count_loss();
     return 0;
 }
@@ -113,7 +135,7 @@ INLINE void report_cgroup(struct cgroup *cgroup, u64 id, struct task_struct *ini
         struct cgroup_subsys_state *parent = READ(cgroup->self.parent);
         cgroup = READ(parent->cgroup);
     }
-    ring_submit(event, NO_WAKEUP);
+    ring_submit(event, 0);
     map_update(&cgroups, &id, &now, 0);
 }
 
@@ -149,27 +171,29 @@ INLINE void mark_ipv4(struct socket_id *id) {
     id->local[10] = id->local[11] = id->remote[10] = id->remote[11] = 0xff;
 }
 
+// A tracepoint's socket can be read in place, which is far quicker. Its larger types cannot.
 INLINE void read_tcp(struct sock *sk, struct event *event) {
     struct socket_id *id = &event->socket;
     id->local_port = HOST_ORDER(READ(((struct inet_sock *)sk)->inet_sport));
-    id->remote_port = HOST_ORDER(READ(sk->__sk_common.skc_dport));
-    if (READ(sk->__sk_common.skc_family) == AF_INET) {
+    id->remote_port = HOST_ORDER(sk->__sk_common.skc_dport);
+    if (sk->__sk_common.skc_family == AF_INET) {
         mark_ipv4(id);
-        read_kernel(id->local + 12, 4, &sk->__sk_common.skc_rcv_saddr);
-        read_kernel(id->remote + 12, 4, &sk->__sk_common.skc_daddr);
+        *(u32 *)(id->local + 12) = sk->__sk_common.skc_rcv_saddr;
+        *(u32 *)(id->remote + 12) = sk->__sk_common.skc_daddr;
     } else if (EXISTS(sk->__sk_common.skc_v6_daddr)) {
         read_kernel(id->local, 16, &sk->__sk_common.skc_v6_rcv_saddr);
         read_kernel(id->remote, 16, &sk->__sk_common.skc_v6_daddr);
     }
+    event->at_ns = boot_ns();
+    if (event->kind != CLOSED) return;
 
     struct tcp_sock *tcp = (void *)sk;
     u64 sent = READ(tcp->bytes_sent), again = READ(tcp->bytes_retrans), received = READ(tcp->bytes_received);
     event->sent = sent > again ? sent - again : 0;
     // The peer's FIN is counted as a byte.
-    event->received = received && READ(sk->__sk_common.skc_flags) & SOCK_DONE ? received - 1 : received;
+    event->received = received && sk->__sk_common.skc_flags & SOCK_DONE ? received - 1 : received;
     event->rtt_us = READ(tcp->srtt_us) >> 3;
     event->retransmits = READ(tcp->total_retrans);
-    event->at_ns = boot_ns();
 }
 
 SECTION("tp_btf/inet_sock_set_state")
@@ -178,9 +202,9 @@ int on_state(u64 *arguments) {
     u64 key = arguments[0];
     int from = arguments[1], to = arguments[2];
     if (from == to || (to != SYN_SENT && to != ESTABLISHED && to != LISTEN && to != CLOSE)) return 0;
-    if (READ(sk->sk_protocol) != IPPROTO_TCP) return 0;
+    if (sk->sk_protocol != IPPROTO_TCP) return 0;
 
-    struct event event = {.socket.network = network_of(sk)};
+    struct event event = {.socket.network = sk->__sk_common.skc_net.net->ns.inum};
     if (to == SYN_SENT || to == LISTEN) {
         // Only these two changes happen in the context of the socket's process.
         if (!read_owner(&event.owner)) {
@@ -213,7 +237,7 @@ int on_state(u64 *arguments) {
     } else if (to == ESTABLISHED) {
         event.kind = from == SYN_SENT ? CONNECTED : ACCEPTED;
     } else if (from == SYN_SENT) {
-        event.kind = READ(sk->sk_err) == ECONNREFUSED ? REFUSED : UNANSWERED;
+        event.kind = sk->sk_err == ECONNREFUSED ? REFUSED : UNANSWERED;
     } else {
         event.kind = CLOSED;
     }
@@ -225,11 +249,13 @@ int on_state(u64 *arguments) {
 }
 
 // Conntrack forgets an unanswered connect before the socket gives up, so its NAT is looked up now.
+// A socket that gets no answer has no arriving packet to mark it as active, either.
 SECTION("tp_btf/tcp_retransmit_skb")
 int on_retransmit(u64 *arguments) {
     struct sock *sk = (void *)arguments[0];
     u64 key = arguments[0];
-    if (READ(sk->__sk_common.skc_state) != SYN_SENT) return 0;
+    note_activity(sk->__sk_common.skc_num, HOST_ORDER(sk->__sk_common.skc_dport));
+    if (sk->__sk_common.skc_state != SYN_SENT) return 0;
     struct attempt *attempt = map_lookup(&attempts, &key);
     if (!attempt) return 0;
     struct event event = {.kind = CONNECTING, .began_ns = attempt->began_ns, .owner = attempt->owner};
@@ -239,12 +265,20 @@ int on_retransmit(u64 *arguments) {
     return 0;
 }
 
-// Reads a UDP packet's ends, and gives the offset of its payload; 0 for any other packet.
+// Every packet of the host pays for this, so it calls no helper.
+INLINE int is_udp(struct __sk_buff *packet) {
+    u8 *header = (u8 *)(long)packet->data;
+    if (header + 10 > (u8 *)(long)packet->data_end) return 0;
+    u8 ipv4_protocol = header[9], ipv6_protocol = header[6];
+    asm volatile("" : "+r"(ipv4_protocol), "+r"(ipv6_protocol));
+    return (header[0] >> 4 == 4 ? ipv4_protocol : ipv6_protocol) == IPPROTO_UDP;
+}
+
+// Reads a UDP packet's ends, and gives the offset of its payload; 0 if it is cut short.
 INLINE u32 read_udp(struct __sk_buff *packet, struct socket_id *id, int leaving, int *ipv4) {
-    u8 header[10];
+    u8 header[1];
     if (load_bytes(packet, 0, header, sizeof header)) return 0;
     *ipv4 = header[0] >> 4 == 4;
-    if ((*ipv4 ? header[9] : header[6]) != IPPROTO_UDP) return 0;
 
     u8 *source = leaving ? id->local : id->remote, *destination = leaving ? id->remote : id->local;
     u32 offset = 40;
@@ -302,10 +336,10 @@ INLINE void report_answer(struct __sk_buff *packet, struct event *exchange, u32 
     length -= 1;
     asm volatile("" : "+r"(length));
     event->length = length < room && load_bytes(packet, offset, event + 1, length + 1) == 0 ? length + 1 : 0;
-    ring_submit(event, NO_WAKEUP);
+    ring_submit(event, 0);
 }
 
-INLINE void on_packet(struct __sk_buff *packet, const int leaving) {
+INLINE void on_datagram(struct __sk_buff *packet, const int leaving) {
     struct exchange fresh = {.event = {.kind = DATAGRAMS, .flags = leaving ? 0 : INBOUND}};
     struct socket_id *id = &fresh.event.socket;
     int ipv4;
@@ -358,12 +392,14 @@ enum { PASS = 1 };
 
 SECTION("cgroup_skb/egress")
 int on_egress(struct __sk_buff *packet) {
-    on_packet(packet, 1);
+    if (is_udp(packet)) on_datagram(packet, 1);
     return PASS;
 }
 
 SECTION("cgroup_skb/ingress")
 int on_ingress(struct __sk_buff *packet) {
-    on_packet(packet, 0);
+    // Whichever way data goes, a packet arrives: the data, or its acknowledgement.
+    if (is_udp(packet)) on_datagram(packet, 0);
+    else note_activity(packet->local_port, HOST_ORDER_32(packet->remote_port));
     return PASS;
 }

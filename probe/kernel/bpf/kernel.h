@@ -34,11 +34,14 @@ static void (*const ring_submit)(void *data, u64 flags) = (void *)132;
 
 #if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
 #define HOST_ORDER(port) __builtin_bswap16(port)
+#define HOST_ORDER_32(port) __builtin_bswap32(port)
 #else
 #define HOST_ORDER(port) (port)
+#define HOST_ORDER_32(port) (port)
 #endif
 
-enum { MAP_ARRAY = 2, MAP_LRU_HASH = 9, MAP_RING = 27 };
+enum { MAP_HASH = 1, MAP_ARRAY = 2, MAP_LRU_HASH = 9, MAP_RING = 27 };
+enum { NO_PREALLOCATION = 1 };
 #define MAP(name, kind, key_type, value_type, capacity) \
     struct {                                            \
         int (*type)[kind];                              \
@@ -49,11 +52,11 @@ enum { MAP_ARRAY = 2, MAP_LRU_HASH = 9, MAP_RING = 27 };
 
 enum { AF_INET = 2, IPPROTO_TCP = 6, IPPROTO_UDP = 17, ECONNREFUSED = 111 };
 enum { ESTABLISHED = 1, SYN_SENT = 2, SYN_RECV = 3, CLOSE = 7, LISTEN = 10 };
-enum { NO_WAKEUP = 1, SOCK_DONE = 1 << 1, SOCK_BINDPORT_LOCK = 8, IP_CT_IS_REPLY = 3 };
+enum { SOCK_DONE = 1 << 1, SOCK_BINDPORT_LOCK = 8, IP_CT_IS_REPLY = 3 };
 
 // What a cgroup program is given. Its layout is fixed.
 struct __sk_buff {
-    u32 len;
+    u32 len, unused[18], data, data_end, also_unused[12], remote_port, local_port;
 };
 
 struct ns_common { u32 inum; } RELOCATED;
@@ -66,7 +69,7 @@ typedef struct { struct net *net; } RELOCATED possible_net_t;
 
 struct sock_common {
     u32 skc_daddr, skc_rcv_saddr;
-    u16 skc_dport, skc_family;
+    u16 skc_dport, skc_num, skc_family;
     u8 skc_state;
     possible_net_t skc_net;
     struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;

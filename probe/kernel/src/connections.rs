@@ -7,7 +7,7 @@ use crate::ledger::{Account, Ledger};
 use crate::slices::Outcome;
 use crate::socket::{NamespaceId, SocketId, Totals};
 
-pub const MAX_CONNECTIONS: usize = 57_000;
+pub const MAX_CONNECTIONS: usize = 114_000;
 
 #[derive(Default)]
 pub struct Connections {
@@ -33,8 +33,8 @@ pub struct Connection {
 pub enum Life {
     /// Its SYN is unanswered so far. An event will tell.
     Connecting,
-    /// By an event, or by its absence from the socket table.
-    Socket { seen_ms: i64, missed: u8 },
+    /// By an event, or by its absence from the socket table. It is `read` once the table has given its figures.
+    Socket { seen_ms: i64, missed: u8, read: bool },
     /// By silence. A `busy` exchange's figures must be fetched.
     Datagrams { began_ns: u64, last_ms: i64, busy: bool },
     /// By asking the conntrack of `namespace`.

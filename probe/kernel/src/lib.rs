@@ -10,7 +10,6 @@ mod host;
 mod ledger;
 mod listeners;
 mod machine;
-mod memory;
 mod names;
 mod namespaces;
 mod nat;
@@ -19,9 +18,11 @@ mod processes;
 mod shown;
 mod slices;
 mod socket;
+mod system;
 
+use std::io::PipeWriter;
+use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 
 use anyhow::bail;
@@ -53,14 +54,15 @@ pub type Mask = fn(u32, Vec<String>) -> Vec<String>;
 
 /// Reads the kernel until it is dropped.
 pub struct Running {
-    stop: mpsc::Sender<()>,
+    /// Closing it wakes the thread.
+    stop: Option<PipeWriter>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        // Both fail only if the thread has already ended.
-        let _ = self.stop.send(());
+        self.stop = None;
+        // It fails only if the thread has already ended.
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
@@ -71,22 +73,23 @@ pub fn start(outbox: &Outbox, settings: Settings, mask: Mask) -> anyhow::Result<
     // Each network namespace takes five sockets.
     raise_limit(Resource::Nofile);
     let section = outbox.section();
-    let (stop, stopped) = mpsc::channel();
+    let (stopped, stop) = std::io::pipe()?;
     let thread = std::thread::Builder::new().name("kernel".into()).spawn(move || {
-        let collect = || {
-            let mut collector = Collector::new(section.clone(), mask, tracer, source);
-            while stopped.recv_timeout(collector.step()) == Err(RecvTimeoutError::Timeout) {}
-        };
+        let collect = || Collector::new(section.clone(), mask, tracer, source).map(|it| it.run(stopped.as_fd()));
         // What was last reported would otherwise pass for current.
-        if catch_unwind(AssertUnwindSafe(collect)).is_err() {
-            let cause = "a fault in the probe stopped its reading of processes and connections";
-            let remedy = "Restart the probe, and report the panic in its log as a bug.";
-            section.edit().retain(|key| *key == Key::Host);
-            section.edit().put(Source::degraded("connections", cause, remedy));
-            section.ready();
-        }
+        let (cause, remedy) = match catch_unwind(AssertUnwindSafe(collect)) {
+            Ok(Ok(())) => return,
+            Ok(Err(error)) => (format!("cannot wait for events: {error}"), "Raise the probe's limit on open files."),
+            Err(_) => (
+                "a fault in the probe stopped its reading of processes and connections".into(),
+                "Restart the probe, and report the panic in its log as a bug.",
+            ),
+        };
+        section.edit().retain(|key| *key == Key::Host);
+        section.edit().put(Source::degraded("connections", cause, remedy));
+        section.ready();
     })?;
-    Ok(Running { stop, thread: Some(thread) })
+    Ok(Running { stop: Some(stop), thread: Some(thread) })
 }
 
 fn load_tracer(wanted: Ebpf) -> anyhow::Result<(Option<Tracer>, Source)> {

@@ -2,13 +2,14 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 
 use foldhash::HashMap;
 use heddle_model::cgroup::Placement;
 use heddle_model::report::{Owner, Process};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::buffer::spare_capacity;
+use rustix::event::{Timespec, epoll};
 
 use crate::addresses::{Addresses, Holder};
 use crate::nat::{Attempt, Nat};
@@ -19,12 +20,15 @@ use crate::processes::{Processes, is_in_pod, network_of};
 use crate::socket::{NamespaceId, SocketId, Tuple};
 
 const MAX_NAMESPACES: usize = 2048;
+const CONNTRACK: u64 = 1 << NamespaceId::BITS;
 
 pub struct Namespaces {
     pub host: NamespaceId,
     pub all: HashMap<NamespaceId, Namespace>,
     pub addresses: Addresses,
     next_network: u64,
+    /// Watches every namespace's announcements. Each is known by its ID, and by a higher bit if it is conntrack's.
+    epoll: OwnedFd,
     /// Why a namespace that has processes cannot be read.
     pub fault: Option<String>,
     /// Why the host's conntrack cannot be read.
@@ -44,6 +48,9 @@ pub struct Namespace {
     listed_ms: i64,
     /// When its listeners were last read.
     pub surveyed_ms: i64,
+    /// When all its connections were last listed, and whether events have kept us up to date since.
+    pub read_whole_ms: i64,
+    pub in_step: bool,
 }
 
 pub struct Inside {
@@ -61,14 +68,28 @@ impl Namespace {
 }
 
 impl Namespaces {
-    pub fn new(now_ms: i64) -> Self {
+    pub fn new(now_ms: i64) -> io::Result<Self> {
         let pid = if network_of(1).is_some() { 1 } else { std::process::id() };
         let host = network_of(pid).unwrap_or(0);
         let (all, addresses) = Default::default();
-        let mut namespaces = Self { host, all, addresses, next_network: 0, fault: None, nat_fault: None };
+        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        let mut namespaces = Self { host, all, addresses, next_network: 0, epoll, fault: None, nat_fault: None };
         let started_ms = crate::machine::booted_ms();
         namespaces.open(host, &Process { started_ms, ..Process::default() }, pid, now_ms);
-        namespaces
+        Ok(namespaces)
+    }
+
+    /// Can be read when [`Self::drain`] has work to do.
+    pub fn news(&self) -> BorrowedFd<'_> {
+        self.epoll.as_fd()
+    }
+
+    fn subscribe(&self, id: NamespaceId, inside: &Inside) -> io::Result<()> {
+        let conntrack = inside.nat.as_ref().map(|nat| (CONNTRACK, &nat.conntrack.events));
+        conntrack.into_iter().chain([(0, &inside.interfaces.changes)]).try_for_each(|(kind, socket)| {
+            let data = epoll::EventData::new_u64(kind | u64::from(id));
+            Ok(epoll::add(&self.epoll, socket, data, epoll::EventFlags::IN)?)
+        })
     }
 
     /// Takes up the namespaces that are new among `processes`.
@@ -103,7 +124,7 @@ impl Namespaces {
     }
 
     fn open(&mut self, id: NamespaceId, oldest: &Process, pid: u32, now_ms: i64) {
-        let inside = match enter(id, pid) {
+        let inside = match enter(id, pid).and_then(|entered| self.subscribe(id, &entered.0).map(|()| entered)) {
             Ok((inside, nat_fault)) => {
                 if id == self.host {
                     self.nat_fault = nat_fault;
@@ -144,6 +165,8 @@ impl Namespaces {
                     used_ms: 0,
                     listed_ms: 0,
                     surveyed_ms: 0,
+                    read_whole_ms: 0,
+                    in_step: false,
                 },
             );
             self.next_network += 1;
@@ -166,17 +189,11 @@ impl Namespaces {
 
     /// Reads changes of address, then visits new conntrack entries. Gives the number of those lost.
     pub fn drain(&mut self, now_ms: i64, mut visit: impl FnMut(NamespaceId, Entry, &Addresses)) -> u64 {
-        let (mut sources, mut fds) = (Vec::new(), Vec::new());
-        for (id, inside) in self.all.iter().filter_map(|(id, it)| Some((*id, it.inside.as_ref()?))) {
-            let conntrack = inside.nat.as_ref().map(|nat| (true, &nat.conntrack.events));
-            for (is_conntrack, socket) in conntrack.into_iter().chain([(false, &inside.interfaces.changes)]) {
-                sources.push((is_conntrack, id));
-                fds.push(PollFd::new(socket, PollFlags::IN));
-            }
-        }
-        let polled = poll(&mut fds, Some(&Timespec::default())).is_ok();
-        let mut waiting = fds.iter().map(|fd| !polled || !fd.revents().is_empty());
-        sources.retain(|_| waiting.next() == Some(true));
+        let mut ready = Vec::with_capacity(2 * self.all.len() + 1);
+        // With no time to wait, nothing can interrupt it.
+        let _ = epoll::wait(&self.epoll, spare_capacity(&mut ready), Some(&Timespec::default()));
+        let source = |event: &epoll::Event| ({ event.data }.u64() >= CONNTRACK, { event.data }.u64() as NamespaceId);
+        let mut sources: Vec<_> = ready.iter().map(source).collect();
         sources.sort_unstable();
 
         let mut lost = 0;

@@ -1,8 +1,10 @@
 //! The host's processes, from `/proc`.
 
 use std::fs::{self, File};
+use std::hash::BuildHasher;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use heddle_model::Key;
@@ -12,6 +14,7 @@ use heddle_model::report::{Process, ProcessKey, Source, Usage};
 
 use crate::Mask;
 use crate::clock::{Clock, tick_ns};
+use crate::system::run_time;
 
 const MAX_PROCESSES: usize = 32_768;
 /// Longer command lines are cut, after masking.
@@ -20,6 +23,8 @@ const MAX_COMMAND_BYTES: usize = 4096;
 const YOUNG_MS: i64 = 6_000;
 /// A process that does not reach this age is not reported, and its traffic goes to its program.
 const SHOWN_AFTER_MS: i64 = 200;
+/// Processes that come of age this close together are shown together.
+const LEAST_WAIT_MS: i64 = 25;
 /// An older process is read in full at one scan in this many.
 const REREAD_EVERY: u32 = 16;
 
@@ -33,6 +38,8 @@ pub struct Processes {
     newborn: HashSet<u32>,
     /// Processes that this step has found to be gone.
     absent: HashSet<ProcessKey>,
+    /// How long each process, shown or not, had run by the last scan.
+    run_times: HashMap<u32, Duration>,
     /// The newest PID at the last look for new processes.
     last_pid: String,
     scans: u32,
@@ -47,15 +54,16 @@ pub struct Live {
     measured_ms: i64,
     usage: Usage,
     seen_in_scan: u32,
-    read_ms: i64,
     shown: bool,
+    /// Of its command line before masking, which costs more than reading it.
+    command_hash: u64,
 }
 
 impl Processes {
     pub fn new(mask: Mask) -> Self {
         let source = Source::ok("processes", "/proc");
-        let (live, changed, exited, newborn, absent, last_pid) = Default::default();
-        Self { mask, live, changed, exited, newborn, absent, last_pid, scans: 0, source }
+        let (live, changed, exited, newborn, absent, run_times, last_pid) = Default::default();
+        Self { mask, live, changed, exited, newborn, absent, run_times, last_pid, scans: 0, source }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Live> {
@@ -65,6 +73,13 @@ impl Processes {
     /// Whether the report has this process, or gets it with the next edit.
     pub fn is_shown(&self, key: ProcessKey) -> bool {
         self.live.get(&key.pid).is_some_and(|live| live.shown && live.record.key == key)
+    }
+
+    /// How long it is until a process is old enough to show.
+    pub fn next_shown_in(&self, clock: Clock) -> Option<Duration> {
+        let births = self.newborn.iter().filter_map(|pid| self.live.get(pid)).map(|live| live.record.started_ms);
+        let wait_ms = births.min()? + SHOWN_AFTER_MS - clock.now_ms;
+        Some(Duration::from_millis(wait_ms.clamp(LEAST_WAIT_MS, SHOWN_AFTER_MS) as u64))
     }
 
     /// The process, unless it is known to have exited.
@@ -88,11 +103,12 @@ impl Processes {
         wanted.into_iter().filter(|pid| self.refresh(*pid, clock).is_some()).count() > 0
     }
 
-    /// Looks again at the processes too young to show, and gives all that have exited since the last edit.
+    /// Looks again at the processes that have come of age, and gives all that have exited since the last edit.
     pub fn settle(&mut self, clock: Clock) -> HashSet<ProcessKey> {
         self.absent = HashSet::default();
         for pid in std::mem::take(&mut self.newborn) {
-            if self.live.get(&pid).is_some_and(|live| live.read_ms == clock.now_ms && !live.shown) {
+            let too_young = |live: &Live| clock.now_ms.abs_diff(live.record.started_ms) < SHOWN_AFTER_MS as u64;
+            if self.live.get(&pid).is_some_and(|live| !live.shown && too_young(live)) {
                 self.newborn.insert(pid);
             } else {
                 self.refresh(pid, clock);
@@ -110,8 +126,14 @@ impl Processes {
                 return;
             }
         };
+        let room = HashMap::with_capacity_and_hasher(self.run_times.len(), Default::default());
+        let before = std::mem::replace(&mut self.run_times, room);
         for pid in listing {
-            self.refresh(pid, clock);
+            let ran = run_time(pid);
+            self.run_times.extend(ran.filter(|_| self.run_times.len() < 2 * MAX_PROCESSES).map(|ran| (pid, ran)));
+            if ran.is_none() || before.get(&pid) != ran.as_ref() || !self.pass_over(pid, clock) {
+                self.refresh(pid, clock);
+            }
         }
         let gone = self.live.extract_if(|_, process| process.seen_in_scan != self.scans);
         self.exited.extend(gone.map(|(_, process)| process.record.key));
@@ -126,6 +148,24 @@ impl Processes {
         };
     }
 
+    /// Counts a process that has not run since the last scan as seen, unless others may have changed it.
+    fn pass_over(&mut self, pid: u32, clock: Clock) -> bool {
+        let parent = self.live.get(&pid).map_or(0, |live| live.record.parent_pid);
+        if self.is_its_turn(pid) || parent != 0 && !self.live.contains_key(&parent) {
+            return false;
+        }
+        let Some(live) = self.live.get_mut(&pid) else { return true };
+        let settled = live.usage.cpu == 0 && clock.now_ms - live.record.started_ms >= YOUNG_MS;
+        if settled {
+            (live.seen_in_scan, live.measured_ms) = (self.scans, clock.now_ms);
+        }
+        settled
+    }
+
+    fn is_its_turn(&self, pid: u32) -> bool {
+        pid % REREAD_EVERY == self.scans % REREAD_EVERY
+    }
+
     /// Reads one process now. Gives nothing for one that has exited or is a kernel thread.
     fn refresh(&mut self, pid: u32, clock: Clock) -> Option<&Live> {
         let stat = Stat::read(pid).filter(|stat| stat.runs_a_program);
@@ -137,20 +177,33 @@ impl Processes {
         if !self.live.contains_key(&pid) && self.live.len() >= MAX_PROCESSES {
             return None;
         }
+        let its_turn = self.is_its_turn(pid);
         let process = self.live.entry(pid).or_insert_with(|| {
             let key = ProcessKey { pid, start_ticks: stat.start_ticks };
             let record = Process { key, started_ms: clock.wall_ms_of_ticks(key.start_ticks), ..Process::default() };
             let (cpu_ticks, measured_ms) = (stat.cpu_ticks, clock.now_ms);
             let usage = Usage::default();
-            Live { record, network: None, cpu_ticks, measured_ms, usage, seen_in_scan: 0, read_ms: 0, shown: false }
+            Live {
+                record,
+                network: None,
+                cpu_ticks,
+                measured_ms,
+                usage,
+                seen_in_scan: 0,
+                shown: false,
+                command_hash: 0,
+            }
         });
-        (process.seen_in_scan, process.read_ms) = (self.scans, clock.now_ms);
+        process.seen_in_scan = self.scans;
         let mut changed = process.measure(&stat, clock.now_ms);
-        if (&process.record.name, process.record.parent_pid) != (&stat.name, stat.parent_pid)
-            || clock.now_ms - process.record.started_ms < YOUNG_MS
-            || pid % REREAD_EVERY == self.scans % REREAD_EVERY
-        {
+        let unsettled = (&process.record.name, process.record.parent_pid) != (&stat.name, stat.parent_pid)
+            || clock.now_ms - process.record.started_ms < YOUNG_MS;
+        if unsettled || its_turn {
             changed |= process.describe(stat, self.mask);
+        }
+        if unsettled {
+            // Amid an exec, the environment that the mask goes by may not have been there yet.
+            process.command_hash = 0;
         }
         if !process.shown && clock.now_ms.abs_diff(process.record.started_ms) < SHOWN_AFTER_MS as u64 {
             self.newborn.insert(pid);
@@ -186,8 +239,11 @@ impl Live {
         let pid = self.record.key.pid;
         let mut record = Process { name: stat.name, parent_pid: stat.parent_pid, ..self.record.clone() };
         // A process that is exiting has lost these already; what was read before stays.
-        if let Some(command) = command(pid, mask) {
-            record.command = command;
+        if let Some(raw) = command(pid) {
+            let hash = foldhash::quality::FixedState::default().hash_one(&raw);
+            if std::mem::replace(&mut self.command_hash, hash) != hash {
+                record.command = split_command(&raw, |words| mask(pid, words));
+            }
             record.placement = placement(pid).unwrap_or(record.placement);
             record.uid = real_uid(pid).unwrap_or(record.uid);
         } else if record.command.is_empty() {
@@ -220,20 +276,25 @@ pub fn is_in_pod(pid: u32) -> bool {
 }
 
 fn placement(pid: u32) -> Option<Placement> {
-    Some(Placement::from_proc(&String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/cgroup")).ok()?)))
+    Some(Placement::from_proc(&String::from_utf8_lossy(&read(pid, "cgroup")?)))
 }
 
 fn real_uid(pid: u32) -> Option<u32> {
-    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = read(pid, "status")?;
     let status = String::from_utf8_lossy(&status);
     status.lines().find_map(|row| row.strip_prefix("Uid:"))?.split_whitespace().next()?.parse().ok()
 }
 
-fn command(pid: u32, mask: Mask) -> Option<Vec<String>> {
-    let mut raw = Vec::with_capacity(512);
-    // The mask must see a secret whole to know it, so far more is read than is kept.
-    File::open(format!("/proc/{pid}/cmdline")).ok()?.take(128 << 10).read_to_end(&mut raw).ok()?;
-    (!raw.is_empty()).then(|| split_command(&raw, |words| mask(pid, words)))
+fn command(pid: u32) -> Option<Vec<u8>> {
+    read(pid, "cmdline").filter(|raw| !raw.is_empty())
+}
+
+/// Files in `/proc` give no size, and without room to start with, reading one takes many small calls.
+fn read(pid: u32, name: &str) -> Option<Vec<u8>> {
+    let mut raw = Vec::with_capacity(4096);
+    // The mask must see a secret whole to know it, so far more of a command is read than is kept.
+    File::open(format!("/proc/{pid}/{name}")).ok()?.take(128 << 10).read_to_end(&mut raw).ok()?;
+    Some(raw)
 }
 
 fn split_command(raw: &[u8], mask: impl Fn(Vec<String>) -> Vec<String>) -> Vec<String> {

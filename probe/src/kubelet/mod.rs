@@ -35,10 +35,9 @@ pub fn start(config: &Arc<Config>, inventory: &Inventory, outbox: &Outbox, tasks
     let (sighted, sightings) = watch::channel(None);
     let sightings = Sightings(sightings);
 
-    let section = outbox.section();
-    tasks.spawn(
-        Status::new(outbox, "kube-proxy").supervise(move |status| look(section.clone(), sighted.clone(), status)),
-    );
+    let (report, section) = (outbox.clone(), outbox.section());
+    let follow = move |status| look(report.clone(), section.clone(), sighted.clone(), status);
+    tasks.spawn(Status::new(outbox, "kube-proxy").supervise(follow));
 
     let pods = pods::Pods::new(config.clone(), inventory.clone(), sightings.clone(), outbox);
     tasks.spawn(Status::new(outbox, "kubelet").supervise(move |status| pods.clone().run(status)));
@@ -46,11 +45,12 @@ pub fn start(config: &Arc<Config>, inventory: &Inventory, outbox: &Outbox, tasks
 }
 
 /// Follows the processes of the kubelet and of kube-proxy.
-async fn look(section: Section, sighted: watch::Sender<Option<Option<Local>>>, status: Status) {
+async fn look(report: Outbox, section: Section, sighted: watch::Sender<Option<Option<Local>>>, status: Status) {
     let mut last: Option<Local> = None;
     loop {
+        let report = report.clone();
         let (kubelet, proxies) = blocking(move || {
-            let processes = procfs::find(Path::new("/proc"), |name| name == proxy::NAME || local::is_kubelet(name));
+            let processes = components(&report);
             let kubelet = Local::find(&processes, last);
             let proxies = if kubelet.is_some() { proxy::find(&processes) } else { Vec::new() };
             (kubelet, proxies)
@@ -66,6 +66,16 @@ async fn look(section: Section, sighted: watch::Sender<Option<Option<Local>>>, s
         last = kubelet;
         tokio::time::sleep(LOOK_AGAIN).await;
     }
+}
+
+/// The processes that go by either's name. Once the report has processes, it spares us a walk through them all.
+fn components(report: &Outbox) -> Vec<procfs::Process> {
+    let (proc, wanted) = (Path::new("/proc"), |name: &str| name == proxy::NAME || local::is_kubelet(name));
+    let reported = report.select(|record| record.as_process().map(|it| wanted(&it.name).then_some(it.key.pid)));
+    if reported.is_empty() {
+        return procfs::find(proc, wanted);
+    }
+    procfs::find_among(proc, reported.into_iter().flatten(), wanted)
 }
 
 /// The kubelet's record. The node name in its pods is the last word: a cloud provider overrules even the flag.

@@ -56,12 +56,15 @@ fn search(hierarchy: &Path, ids: &HashSet<&str>) -> HashMap<String, PathBuf> {
 }
 
 impl Cgroup {
-    /// None once the cgroup is gone.
-    pub fn read(&self) -> Option<Counters> {
+    /// None once the cgroup is gone. If it has not run since the `known` reading, its memory is taken from that.
+    pub fn read(&self, known: Option<Counters>) -> Option<Counters> {
         let cpu = match number(&self.cpu.join("cpuacct.usage")) {
             Some(nanoseconds) => Duration::from_nanos(nanoseconds),
             None => Duration::from_micros(row(&self.cpu.join("cpu.stat"), "usage_usec")?),
         };
+        if known.is_some_and(|known| known.cpu == cpu) {
+            return known;
+        }
         let used = |total, cache| {
             let total = number(&self.memory.join(total))?;
             Some(total.saturating_sub(row(&self.memory.join("memory.stat"), cache).unwrap_or(0)))
@@ -92,7 +95,7 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
-        locate(root.path(), &HashSet::from([id.as_str()])).get(&id)?.read()
+        locate(root.path(), &HashSet::from([id.as_str()])).get(&id)?.read(None)
     }
 
     const WANTED: Option<Counters> = Some(Counters { cpu: Duration::from_millis(5), working_set: 700 });

@@ -13,6 +13,8 @@ use crate::source::{Fault, Status, blocking};
 const PERIOD: Duration = Duration::from_secs(2);
 /// A container that this many searches have missed is looked for only now and then.
 const EAGER_SEARCHES: u32 = 3;
+/// The kernel can take memory from a container that does not run, so even that is read at one round in this many.
+const IDLE_ROUNDS: u32 = 8;
 
 pub async fn run(inventory: Inventory, status: Status) {
     let mut meter = Meter::default();
@@ -36,6 +38,7 @@ struct Meter {
     cgroups: HashMap<String, Tracked>,
     /// For each live container with no cgroup, how many readings it has missed.
     misses: HashMap<String, u32>,
+    round: u32,
 }
 
 struct Tracked {
@@ -51,8 +54,10 @@ impl Meter {
         let live: HashSet<&str> = live.iter().map(String::as_str).collect();
         self.cgroups.retain(|id, _| live.contains(id.as_str()));
         self.search(&live);
+        self.round = (self.round + 1) % IDLE_ROUNDS;
         self.cgroups.retain(|id, tracked| {
-            let Some(counters) = tracked.cgroup.read() else {
+            let known = tracked.last.filter(|_| self.round != 0).map(|(_, counters)| counters);
+            let Some(counters) = tracked.cgroup.read(known) else {
                 inventory.lost_cgroup(id);
                 readings.push((id.clone(), Usage::default()));
                 return false;

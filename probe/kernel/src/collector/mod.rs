@@ -1,7 +1,9 @@
 //! Joins what the kernel shows into the report. One thread owns all of it.
 //!
-//! Every step reads events and reports what is new; every [`SWEEP`] also reads processes and socket
-//! tables, and reports figures. Connections come from eBPF (`traced`), from socket tables (`polled`)
+//! It sleeps until there are events. A step reads them and reports what is new; every [`SWEEP`] one also reads
+//! processes and socket tables, and reports figures.
+//!
+//! Connections come from eBPF (`traced`), from socket tables (`polled`)
 //! and from conntrack (`tracked`).
 
 mod polled;
@@ -9,12 +11,14 @@ mod status;
 mod traced;
 mod tracked;
 
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use heddle_model::Section;
 use heddle_model::cgroup::Placement;
 use heddle_model::report::{Capture, Direction, Flow, Method, Owner, Source};
+use rustix::event::{PollFd, PollFlags, poll};
 
 use self::tracked::Pending;
 use crate::clock::Clock;
@@ -29,6 +33,7 @@ use crate::processes::Processes;
 use crate::socket::{NamespaceId, SocketId, Tuple};
 use crate::{Mask, slices};
 
+/// The pause after a step with events, so that the next takes many at once.
 const STEP: Duration = Duration::from_millis(100);
 /// The pause after a step with many events, which keeps the kernel's buffers from filling.
 const BUSY_STEP: Duration = Duration::from_millis(25);
@@ -60,14 +65,16 @@ pub struct Collector {
     discovered: bool,
     /// Events lost outside eBPF, and connections whose NAT was lost with them.
     lost: u64,
+    /// All that had been lost when the socket tables were last read.
+    lost_at_reading: u64,
     capture: Capture,
     socket_fault: Option<String>,
 }
 
 impl Collector {
-    pub fn new(section: Section, mask: Mask, tracer: Option<Tracer>, tracer_source: Source) -> Self {
+    pub fn new(section: Section, mask: Mask, tracer: Option<Tracer>, tracer_source: Source) -> std::io::Result<Self> {
         let clock = Clock::read();
-        Self {
+        Ok(Self {
             section,
             clock,
             started_ms: clock.now_ms,
@@ -75,7 +82,7 @@ impl Collector {
             sweeps: 0,
             host: HostReader::default(),
             processes: Processes::new(mask),
-            namespaces: Namespaces::new(clock.now_ms),
+            namespaces: Namespaces::new(clock.now_ms)?,
             listeners: Listeners::new(),
             connections: Connections::default(),
             names: Names::default(),
@@ -86,13 +93,33 @@ impl Collector {
             just_closed: HashSet::default(),
             discovered: false,
             lost: 0,
+            lost_at_reading: 0,
             capture: Capture::default(),
             socket_fault: None,
+        })
+    }
+
+    /// Reports until `stop` can be read.
+    pub fn run(mut self, stop: BorrowedFd) {
+        loop {
+            let pause = match self.step() {
+                0 if self.pending.is_empty() => Duration::ZERO,
+                0..=BUSY_EVENTS => STEP,
+                _ => BUSY_STEP,
+            };
+            let stepped = Instant::now();
+            let coming_of_age = self.processes.next_shown_in(Clock::read()).map(|wait| stepped + wait);
+            let verdicts = (!self.pending.is_empty()).then_some(stepped + pause);
+            let due = coming_of_age.into_iter().chain(verdicts).fold(self.next_sweep, Instant::min);
+            let events = self.tracer.iter().map(AsFd::as_fd).chain([self.namespaces.news()]);
+            if wait(stop, None, due.min(stepped + pause)) || wait(stop, events, due) {
+                return;
+            }
         }
     }
 
-    /// Does one step, and says how long to pause before the next.
-    pub fn step(&mut self) -> Duration {
+    /// Gives the number of events that it took in.
+    fn step(&mut self) -> usize {
         self.clock = Clock::read();
         let sweeping = Instant::now() >= self.next_sweep;
         self.discovered = sweeping;
@@ -108,19 +135,20 @@ impl Collector {
         // Conntrack is read last, so that it has announced the NAT of all that was read before.
         let messages = self.tracer.as_mut().map(Tracer::drain).unwrap_or_default();
         let verdicts = self.judge_pending();
-        let busy = messages.len() + self.read_conntrack() > BUSY_EVENTS;
+        let events = messages.len() + self.read_conntrack();
         messages.into_iter().for_each(|message| self.on_message(message));
         verdicts.into_iter().for_each(|verdict| self.on_verdict(verdict));
         if sweeping {
-            let read = tables.iter().map(|table| table.namespace).collect();
+            let listed = tables.iter().filter(|table| table.whole).map(|table| table.namespace).collect();
+            let surveyed = tables.iter().filter(|table| table.bound.is_some()).map(|table| table.namespace).collect();
             tables.into_iter().for_each(|table| self.on_table(table));
             self.resynchronise();
-            self.expire(&read);
+            self.expire(&listed, &surveyed);
             self.sweeps += 1;
         }
         self.just_closed = HashSet::default();
         self.publish(sweeping);
-        if busy { BUSY_STEP } else { STEP }
+        events
     }
 
     /// Looks for namespaces that are newer than the last sweep, once in a step.
@@ -186,20 +214,22 @@ impl Collector {
         })
     }
 
-    /// Drops what has ended. The socket tables of the namespaces in `read` have just been taken in.
-    fn expire(&mut self, read: &HashSet<NamespaceId>) {
+    /// Drops what has ended. All connections of the `listed` namespaces, and all listeners of the `surveyed`
+    /// ones, have just been taken in.
+    fn expire(&mut self, listed: &HashSet<NamespaceId>, surveyed: &HashSet<NamespaceId>) {
         let (clock, now_ms) = (self.clock, self.clock.now_ms);
         let (namespaces, tracer) = (&mut self.namespaces, &self.tracer);
         namespaces.expire(now_ms);
-        self.listeners
-            .expire(now_ms, |id, seen_ms| !namespaces.all.contains_key(&id) || read.contains(&id) && seen_ms < now_ms);
+        self.listeners.expire(now_ms, |id, seen_ms| {
+            !namespaces.all.contains_key(&id) || surveyed.contains(&id) && seen_ms < now_ms
+        });
         self.connections.expire(slices::window_start(now_ms), |socket, connection, ledger| {
             match &mut connection.life {
                 Life::Connecting => now_ms - connection.since_ms < MAX_CONNECTING_MS,
-                Life::Socket { seen_ms, missed } => {
+                Life::Socket { seen_ms, missed, .. } => {
                     // A table that changes while it is read can skip a socket. One that outlives its
                     // namespace's last process may still have its closing to report.
-                    let absent = read.contains(&socket.namespace) || !namespaces.all.contains_key(&socket.namespace);
+                    let absent = listed.contains(&socket.namespace) || !namespaces.all.contains_key(&socket.namespace);
                     *missed += u8::from(absent && *seen_ms < now_ms);
                     *missed < 2
                 }
@@ -236,4 +266,15 @@ impl Collector {
             self.section.ready();
         }
     }
+}
+
+/// Sleeps until something can be read, or it is time. Says whether that was `stop`.
+fn wait<'a>(stop: BorrowedFd<'a>, others: impl IntoIterator<Item = BorrowedFd<'a>>, until: Instant) -> bool {
+    let mut fds: Vec<_> =
+        [stop].into_iter().chain(others).map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+    let timeout = until.saturating_duration_since(Instant::now()).try_into().unwrap_or_default();
+    if poll(&mut fds, Some(&timeout)).is_err() {
+        std::thread::sleep(BUSY_STEP);
+    }
+    !fds[0].revents().is_empty()
 }

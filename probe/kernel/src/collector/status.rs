@@ -8,8 +8,12 @@ use super::Collector;
 const AS_ROOT: &str = "Run the probe as root, or give it CAP_SYS_ADMIN, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.";
 
 impl Collector {
+    pub(super) fn lost_events(&self) -> u64 {
+        self.lost + self.tracer.as_ref().map_or(0, |tracer| tracer.lost())
+    }
+
     pub(super) fn status(&mut self) -> Vec<Record> {
-        let lost = self.lost + self.tracer.as_ref().map_or(0, |tracer| tracer.lost());
+        let lost = self.lost_events();
         let overflowed = self.connections.ledger.overflowed + self.listeners.overflowed;
         if (lost, overflowed) != (self.capture.lost_events, self.capture.overflowed) {
             (self.capture.lost_events, self.capture.overflowed) = (lost, overflowed);

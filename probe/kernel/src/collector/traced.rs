@@ -42,7 +42,7 @@ impl Collector {
                 let polled = |known: &Connection| matches!(known.life, Life::Socket { .. }) && known.since_ms > at_ms;
                 if !self.connections.table.get(&socket).is_some_and(polled) {
                     let mut connection = if event.task.is_some() { self.dialled(event) } else { self.accepted(event) }?;
-                    connection.life = Life::Socket { seen_ms: at_ms, missed: 0 };
+                    connection.life = Life::Socket { seen_ms: at_ms, missed: 0, read: false };
                     connection.count(&mut self.connections.ledger, at_ms, Outcome::Opened);
                     connection.hold(&mut self.connections.ledger);
                     self.connections.insert(socket, connection);

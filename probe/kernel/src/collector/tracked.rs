@@ -57,6 +57,10 @@ impl Pending {
         Self { attempts, untraced, out_of_step: true, is_tracking: false, surveyed }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.attempts.is_empty()
+    }
+
     /// Whether a verdict is about to count this socket's connection.
     pub fn will_report(&self, socket: SocketId) -> bool {
         let is_this = |it: &Sighting| it.entry.translated == socket.tuple.reversed();

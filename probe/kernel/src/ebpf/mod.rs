@@ -1,9 +1,11 @@
 //! Loads the programs of `bpf/capture.c`. They are attached through links that only this process
 //! holds, so they end with it however it ends.
 
+mod activity;
 pub mod event;
 
 use std::fs::{self, File};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, ensure};
@@ -13,6 +15,7 @@ use aya::util::KernelVersion;
 use aya::{Btf, EbpfLoader};
 use heddle_model::report::Source;
 
+use self::activity::{Activity, Stamper};
 use self::event::{Event, Message};
 use crate::socket::{NamespaceId, SocketId};
 
@@ -26,6 +29,8 @@ pub struct Tracer {
     lost: Array<MapData, u64>,
     exchanges: HashMap<MapData, [u8; 40], [u8; 152]>,
     foreign: HashMap<MapData, NamespaceId, u64>,
+    /// Absent unless the packet programs see every socket of the host.
+    stamper: Option<Stamper>,
     /// Why UDP and DNS are not traced.
     pub udp_fault: Option<String>,
 }
@@ -33,7 +38,7 @@ pub struct Tracer {
 impl Tracer {
     pub fn load() -> Result<Self> {
         let tracer = Self::attach();
-        crate::memory::release_freed();
+        crate::system::release_freed();
         tracer
     }
 
@@ -54,15 +59,17 @@ impl Tracer {
             program.load(tracepoint, &btf).with_context(|| format!("cannot load the program for {tracepoint}"))?;
             program.attach().with_context(|| format!("cannot attach to {tracepoint}"))?;
         }
-        let udp_fault = attach_udp(&mut programs).err().map(|error| brief(&error));
+        let attached = attach_to_packets(&mut programs).map_err(|error| brief(&error));
         let mut map = |name| programs.take_map(name).context(name);
+        let stamper = Stamper::new(map("stamps")?.try_into()?, map("period")?.try_into()?);
         Ok(Self {
             events: map("events")?.try_into()?,
             lost: map("lost")?.try_into()?,
             exchanges: map("exchanges")?.try_into()?,
             foreign: map("foreign")?.try_into()?,
             _programs: programs,
-            udp_fault,
+            stamper: (attached == Ok(true)).then_some(stamper),
+            udp_fault: attached.err(),
         })
     }
 
@@ -87,6 +94,11 @@ impl Tracer {
         self.lost.get(&0, 0).unwrap_or(0)
     }
 
+    /// The TCP sockets that have had traffic since the last call, if that is known.
+    pub fn activity(&mut self) -> Option<Activity> {
+        self.stamper.as_mut()?.turn()
+    }
+
     /// A UDP exchange as it stands now.
     pub fn exchange(&self, socket: SocketId) -> Option<Event> {
         match event::parse(&self.exchanges.get(&event::socket_key(socket), 0).ok()?)? {
@@ -100,16 +112,32 @@ impl Tracer {
         // If it fails, the events are dropped here instead.
         let _ = self.foreign.insert(namespace, at_ns + FOREIGN_FOR_NS, 0);
     }
+
+    /// Undoes [`Self::ignore`].
+    pub fn heed(&mut self, namespace: NamespaceId) {
+        // It fails if there is nothing to undo.
+        let _ = self.foreign.remove(&namespace);
+    }
 }
 
-/// Both directions or neither: one alone would mistake replies for requests.
-fn attach_udp(programs: &mut aya::Ebpf) -> Result<()> {
+/// Can be read when there are events.
+impl AsFd for Tracer {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.events.as_fd()
+    }
+}
+
+/// Both directions or neither: one alone would mistake replies for requests. Says whether the cgroup is the
+/// host's root.
+fn attach_to_packets(programs: &mut aya::Ebpf) -> Result<bool> {
     const CGROUP2: u64 = 0x6367_7270;
     let roots = ["/proc/1/root", ""].into_iter();
-    let cgroup = roots
-        .flat_map(|root| ["", "/unified"].map(|leaf| File::open(format!("{root}/sys/fs/cgroup{leaf}"))))
+    let (root, cgroup) = roots
+        .flat_map(|root| {
+            ["", "/unified"].map(|leaf| Some((root, File::open(format!("{root}/sys/fs/cgroup{leaf}")).ok()?)))
+        })
         .flatten()
-        .find(|dir| rustix::fs::fstatfs(dir).is_ok_and(|it| it.f_type as u64 == CGROUP2))
+        .find(|(_, dir)| rustix::fs::fstatfs(dir).is_ok_and(|it| it.f_type as u64 == CGROUP2))
         .context("no cgroup v2 hierarchy is mounted")?;
     let hooks = [("on_ingress", CgroupSkbAttachType::Ingress), ("on_egress", CgroupSkbAttachType::Egress)];
     let attached = hooks.iter().try_for_each(|&(name, hook)| {
@@ -125,7 +153,7 @@ fn attach_udp(programs: &mut aya::Ebpf) -> Result<()> {
         // It fails only if it never loaded.
         let _ = ingress.unload();
     }
-    attached
+    attached.map(|()| !root.is_empty())
 }
 
 /// An error on one line. The verifier's log, which may be megabytes, goes to the debug log.

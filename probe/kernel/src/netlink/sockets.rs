@@ -1,6 +1,7 @@
 //! One network namespace's socket tables, by sock_diag(7).
 
 use std::io;
+use std::net::IpAddr;
 
 use heddle_model::{Endpoint, Protocol};
 
@@ -42,6 +43,23 @@ impl SocketTables {
         self.list(Protocol::Tcp, CONNECTED, limit)
     }
 
+    /// Asks for each of these connections. Gives those found, and the others.
+    pub fn find(&mut self, wanted: Vec<Tuple>) -> io::Result<(Vec<Socket>, Vec<Tuple>)> {
+        let (mut found, mut absent) = (Vec::with_capacity(wanted.len()), Vec::new());
+        for tuple in wanted {
+            let mut socket = None;
+            match self.0.ask(BY_FAMILY, 0, &request_for(tuple), |reply| socket = parse(Protocol::Tcp, reply)) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                // Without the connection, the kernel gives the listener on its port.
+                _ => match socket.filter(|socket| socket.tuple == tuple) {
+                    Some(socket) => found.push(socket),
+                    None => absent.push(tuple),
+                },
+            }
+        }
+        Ok((found, absent))
+    }
+
     fn list(&mut self, protocol: Protocol, states: u32, limit: usize) -> io::Result<Vec<Socket>> {
         let number = if protocol == Protocol::Tcp { libc::IPPROTO_TCP } else { libc::IPPROTO_UDP };
         both_families(|family, sockets| {
@@ -54,6 +72,23 @@ impl SocketTables {
             })
         })
     }
+}
+
+/// An `inet_diag_req_v2` for one connection and its `tcp_info`, whatever its interface and its cookie.
+fn request_for(tuple: Tuple) -> [u8; 56] {
+    let mut request = [0; 56];
+    let family = if tuple.from.ip.addr().is_ipv4() { libc::AF_INET } else { libc::AF_INET6 };
+    request[..3].copy_from_slice(&[family as u8, libc::IPPROTO_TCP as u8, 1 << (TCP_INFO - 1)]);
+    request[4..8].copy_from_slice(&CONNECTED.to_ne_bytes());
+    for (end, port, address) in [(tuple.from, 8, 12), (tuple.to, 10, 28)] {
+        request[port..port + 2].copy_from_slice(&(end.port as u16).to_be_bytes());
+        match end.ip.addr() {
+            IpAddr::V4(ip) => request[address..address + 4].copy_from_slice(&ip.octets()),
+            IpAddr::V6(ip) => request[address..address + 16].copy_from_slice(&ip.octets()),
+        }
+    }
+    request[48..].fill(0xff);
+    request
 }
 
 /// A kernel may have IPv6 off or left out, so only a failure of IPv4 is one.
@@ -107,6 +142,21 @@ mod tests {
         };
         assert_eq!(lacking(libc::AF_INET6).unwrap(), [libc::AF_INET]);
         assert!(lacking(libc::AF_INET).is_err());
+    }
+
+    #[test]
+    fn one_connection_is_found_with_its_bytes_and_a_listener_never_stands_in_for_it() {
+        use std::io::Write;
+        use std::net::{TcpListener, TcpStream};
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        client.write_all(b"hello").unwrap();
+        let (from, to) = (client.local_addr().unwrap().into(), client.peer_addr().unwrap().into());
+        let tuple = Tuple { protocol: Protocol::Tcp, from, to };
+        let unknown = [Tuple { from: to, to: Endpoint { port: 1, ..to }, ..tuple }, Tuple { to: from, ..tuple }];
+        let (found, absent) = SocketTables::open().unwrap().find([&[tuple], &unknown[..]].concat()).unwrap();
+        assert_eq!(found.iter().map(|it| (it.tuple, it.totals.sent)).collect::<Vec<_>>(), [(tuple, 5)]);
+        assert_eq!(absent, unknown);
     }
 
     #[test]
