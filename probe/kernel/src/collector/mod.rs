@@ -38,6 +38,8 @@ const STEP: Duration = Duration::from_millis(100);
 /// The pause after a step with many events, which keeps the kernel's buffers from filling.
 const BUSY_STEP: Duration = Duration::from_millis(25);
 const BUSY_EVENTS: usize = 2000;
+/// A new address is dated from the last step that did not see it.
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 const SWEEP: Duration = Duration::from_secs(2);
 /// No connect stays unanswered this long.
 const MAX_CONNECTING_MS: i64 = 10 * 60_000;
@@ -110,7 +112,10 @@ impl Collector {
             let stepped = Instant::now();
             let coming_of_age = self.processes.next_shown_in(Clock::read()).map(|wait| stepped + wait);
             let verdicts = (!self.pending.is_empty()).then_some(stepped + pause);
-            let due = coming_of_age.into_iter().chain(verdicts).fold(self.next_sweep, Instant::min);
+            let due = [coming_of_age, verdicts, Some(stepped + LONGEST_SLEEP)]
+                .into_iter()
+                .flatten()
+                .fold(self.next_sweep, Instant::min);
             let events = self.tracer.iter().map(AsFd::as_fd).chain([self.namespaces.news()]);
             if wait(stop, None, due.min(stepped + pause)) || wait(stop, events, due) {
                 return;
