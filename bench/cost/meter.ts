@@ -54,9 +54,9 @@ export async function costOver(seconds: number, process: Metered): Promise<Cost>
 
 /** Has the kernel time every eBPF program, which slows them a little. Returns a function that ends this. */
 export function timeEbpf(): () => Promise<void> {
-  const before = readFileSync(EBPF_STATISTICS);
+  if (read(EBPF_STATISTICS).trim() === '1') return async () => {};
   writeFileSync(EBPF_STATISTICS, '1');
-  return onCleanup(() => writeFileSync(EBPF_STATISTICS, before));
+  return onCleanup(() => writeFileSync(EBPF_STATISTICS, '0'));
 }
 
 /** Empty once its thread or descriptor has gone. */

@@ -2,7 +2,7 @@
 
 import { deepStrictEqual } from 'node:assert';
 import {
-  type App, eventually, lab, on, type Process, sleep, startApp, startProbe, useLab,
+  type App, eventually, lab, on, onCleanup, type Process, sleep, startApp, startLab, startProbe,
 } from '../../tests/harness/index.ts';
 import { installTraffic } from '../accuracy/traffic.ts';
 import { type Cost, meter, timeEbpf } from './meter.ts';
@@ -21,10 +21,17 @@ export interface Probes {
   scope?: Probed<ScopeApp>;
 }
 
-/** Hosts that keep Docker's firewall, and so track connections, but run no daemon. Gives the generator's path. */
+/** Makes a new lab current until clean-up, which ends all that runs in it. Gives the generator's path. */
+export async function dockerHosts(count: number): Promise<string> {
+  const given = process.env.LAB_STATE ?? '';
+  onCleanup(() => (process.env.LAB_STATE = given));
+  process.env.LAB_STATE = await startLab('docker', count);
+  return installTraffic();
+}
+
+/** Hosts that keep Docker's firewall, and so track connections, but run no daemon. */
 export async function plainHosts(count: number): Promise<string> {
-  await useLab('docker', count);
-  const traffic = await installTraffic();
+  const traffic = await dockerHosts(count);
   await Promise.all(Array.from({ length: count }, (_, index) => lab('stop', `node${index + 1}`, 'dockerd')));
   return traffic;
 }

@@ -2,12 +2,10 @@
 
 import { deepStrictEqual, ok } from 'node:assert';
 import { availableParallelism } from 'node:os';
-import {
-  type App, docker, edgeLines, eventually, on, runContainer, sleep, startApp, useLab,
-} from '../../tests/harness/index.ts';
-import { installTraffic, TRAFFIC } from '../accuracy/traffic.ts';
+import { type App, docker, edgeLines, eventually, on, runContainer, sleep, startApp } from '../../tests/harness/index.ts';
+import { TRAFFIC } from '../accuracy/traffic.ts';
 import type { Figure, Part } from './part.ts';
-import { costFigures, costs, eventsLost, probeHost, startCapturing, stopProbes } from './probes.ts';
+import { costFigures, costs, dockerHosts, eventsLost, probeHost, startCapturing, stopProbes } from './probes.ts';
 import { median } from './statistics.ts';
 
 const FIRST_PORT = 7000;
@@ -20,8 +18,7 @@ type Style = 'keep' | 'reconnect';
 
 /** Gives the server's own address. */
 async function twoContainers(): Promise<string> {
-  await useLab('docker', 1);
-  await installTraffic();
+  await dockerHosts(1);
   const servers = CORES.map((core) => `taskset -c ${core} traffic echo ${FIRST_PORT + core} &`);
   await runContainer('node1', 'server', TRAFFIC, 'sh', '-c', `${servers.join('\n')} wait`);
   await runContainer('node1', 'client', TRAFFIC);

@@ -17,7 +17,7 @@ const USAGE = `usage, as root: npx tsx bench/cost/run.ts [OPTION...] [PART...]
   --scope PATH  also measure this binary of Weave Scope
   --runs N      take medians of N runs (3); 0 only prints what is kept
   --out FOLDER  where results are kept, and add up (target/cost)
-  --small       check the benchmark itself on a little work, and keep nothing
+  --small       check the benchmark itself on a little work (kept in target/cost-small)
 LAB_HEDDLE names the binary to measure; without it, a release is built.`;
 
 function readArguments() {
@@ -26,7 +26,7 @@ function readArguments() {
     options: {
       scope: { type: 'string' },
       runs: { type: 'string', default: '3' },
-      out: { type: 'string', default: join(REPO, 'target/cost') },
+      out: { type: 'string' },
       small: { type: 'boolean', default: false },
       help: { type: 'boolean', default: false },
     },
@@ -36,7 +36,8 @@ function readArguments() {
   if (!/^\d+$/.test(values.runs)) throw new Error(`--runs must be a whole number, not '${values.runs}'`);
   if (values.scope !== undefined) accessSync(values.scope, constants.X_OK);
   const parts = PARTS.filter((part) => positionals.length === 0 || positionals.includes(part.name));
-  return { ...values, runs: Number(values.runs), scope: values.scope && resolve(values.scope), parts };
+  const out = values.out ?? join(REPO, values.small ? 'target/cost-small' : 'target/cost');
+  return { ...values, out, runs: Number(values.runs), scope: values.scope && resolve(values.scope), parts };
 }
 
 let options: ReturnType<typeof readArguments>;
@@ -72,8 +73,7 @@ if (runs > 0) {
 }
 for (const part of runs > 0 ? parts : []) {
   try {
-    const results = await measure(part);
-    if (!small) save(out, part.name, results);
+    save(out, part.name, await measure(part));
   } catch (error) {
     console.error(`${part.name} failed, and its figures are not kept:`, error);
     process.exitCode = 1;
@@ -81,12 +81,10 @@ for (const part of runs > 0 ? parts : []) {
   await cleanUp();
 }
 
-if (!small) {
-  const results = load(out, NAMES);
-  const [picture, medians] = [join(out, 'cost.svg'), rows(results)];
-  mkdirSync(out, { recursive: true });
-  writeFileSync(picture, plot(medians));
-  console.log(`${table(medians)}\n`);
-  for (const it of results) console.log(`${it.part}: ${it.runs.length} runs on ${it.date}; ${it.machine}`);
-  console.log(`The plot is ${picture}.`);
-}
+const results = load(out, NAMES);
+const [picture, medians] = [join(out, 'cost.svg'), rows(results)];
+mkdirSync(out, { recursive: true });
+writeFileSync(picture, plot(medians));
+console.log(`${table(medians)}\n`);
+for (const it of results) console.log(`${it.part}: ${it.runs.length} runs on ${it.date}; ${it.machine}`);
+console.log(`The plot is ${picture}.`);

@@ -1,13 +1,11 @@
 // A probe on a host of 500 processes that hold silent connections: in one namespace, and over containers.
 
 import { deepStrictEqual, strictEqual } from 'node:assert';
-import {
-  type App, cleanUp, docker, eventually, sleep, start, useLab,
-} from '../../tests/harness/index.ts';
-import { installTraffic, TRAFFIC } from '../accuracy/traffic.ts';
+import { type App, cleanUp, docker, eventually, sleep, start } from '../../tests/harness/index.ts';
+import { TRAFFIC } from '../accuracy/traffic.ts';
 import { delays } from './arrivals.ts';
 import type { Context, Figure, Part } from './part.ts';
-import { costFigures, costs, eventsLost, plainHosts, probeHost, type Probes, stopProbes } from './probes.ts';
+import { costFigures, costs, dockerHosts, eventsLost, plainHosts, probeHost, type Probes, stopProbes } from './probes.ts';
 import { scopeClients } from './scope.ts';
 
 const FIRST_PORT = 12_000;
@@ -95,8 +93,7 @@ export const containers: Part = {
   async prepare(context) {
     const { small, scope, say } = context;
     const [pairs, workload] = [pairCount(context), 'Probe, the same over 100 containers'];
-    await useLab('docker', 1);
-    await installTraffic();
+    await dockerHosts(1);
     // The containers go with the lab, which is far quicker than removing each.
     const run = (name: string, commands: string[]) =>
       docker('node1', 'run', '--detach', '--name', name, TRAFFIC, 'sh', '-c', commands.join(' & exec '));
