@@ -1,6 +1,7 @@
 //! The one binary: settings and wiring.
 
 mod access;
+mod allocator;
 mod cli;
 mod client;
 mod daemon;
@@ -16,10 +17,6 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use cli::Command;
-
-/// A large map is millions of small objects, which this holds in less room than the system's allocator, and faster.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Why a command gave up. Each has its own exit code.
 enum Failure {
@@ -54,7 +51,12 @@ fn start() -> Result<ExitCode, Failure> {
     // Fails only if one is installed already.
     let _ = heddle_uplink::crypto_provider().install_default();
 
-    let runtime = tokio::runtime::Runtime::new().map_err(|error| Failure::Failed(error.into()))?;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if matches!(settings.command, Command::Probe { .. }) {
+        // Its memory must not grow with the host's cores.
+        runtime.worker_threads(2);
+    }
+    let runtime = runtime.enable_all().build().map_err(|error| Failure::Failed(error.into()))?;
     if !settings.unused.is_empty() && !settings.command.is_client() {
         tracing::info!("these settings are for other commands: {}", settings.unused.join(", "));
     }

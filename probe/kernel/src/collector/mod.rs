@@ -31,7 +31,7 @@ use crate::names::Names;
 use crate::namespaces::Namespaces;
 use crate::processes::Processes;
 use crate::socket::{NamespaceId, SocketId, Tuple};
-use crate::{Mask, slices};
+use crate::{Mask, slices, system};
 
 /// The pause after a step with events, so that the next takes many at once.
 const STEP: Duration = Duration::from_millis(100);
@@ -41,6 +41,10 @@ const BUSY_EVENTS: usize = 2000;
 /// A new address is dated from the last step that did not see it.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 const SWEEP: Duration = Duration::from_secs(2);
+/// By then every source has made its first reading.
+const SETTLED_SWEEPS: u32 = 3;
+/// Memory that a burst or a listing has left free is given back at one sweep in this many.
+const TRIM_SWEEPS: u32 = 5;
 /// No connect stays unanswered this long.
 const MAX_CONNECTING_MS: i64 = 10 * 60_000;
 
@@ -150,6 +154,12 @@ impl Collector {
             self.resynchronise();
             self.expire(&listed, &surveyed);
             self.sweeps += 1;
+            if self.sweeps == SETTLED_SWEEPS {
+                system::release_code();
+            }
+            if self.sweeps % TRIM_SWEEPS == SETTLED_SWEEPS {
+                system::release_freed();
+            }
         }
         self.just_closed = HashSet::default();
         self.publish(sweeping);
