@@ -65,8 +65,11 @@ pub struct Collector {
     /// Where each cgroup that eBPF has named is, and when it last did.
     cgroups: HashMap<u64, (Placement, i64)>,
     pending: Pending,
-    /// Sockets that closed during this step, after its tables were read.
+    /// Sockets that closed during this step, after its tables were read. Only a sweep has them.
     just_closed: HashSet<SocketId>,
+    sweeping: bool,
+    /// The accounts that this step has found, until it hears of something that they depend on.
+    accounts: HashMap<traced::Route, Account>,
     /// Whether this step has looked for new namespaces.
     discovered: bool,
     /// Events lost outside eBPF, and connections whose NAT was lost with them.
@@ -97,6 +100,8 @@ impl Collector {
             tracer_source,
             cgroups: HashMap::default(),
             just_closed: HashSet::default(),
+            sweeping: false,
+            accounts: HashMap::default(),
             discovered: false,
             lost: 0,
             lost_at_reading: 0,
@@ -131,7 +136,7 @@ impl Collector {
     fn step(&mut self) -> usize {
         self.clock = Clock::read();
         let sweeping = Instant::now() >= self.next_sweep;
-        self.discovered = sweeping;
+        (self.sweeping, self.discovered) = (sweeping, sweeping);
         let mut tables = Vec::new();
         if sweeping {
             self.next_sweep = Instant::now() + SWEEP;
@@ -146,6 +151,7 @@ impl Collector {
         let verdicts = self.judge_pending();
         let events = messages.len() + self.read_conntrack();
         messages.into_iter().for_each(|message| self.on_message(message));
+        self.accounts = HashMap::default();
         verdicts.into_iter().for_each(|verdict| self.on_verdict(verdict));
         if sweeping {
             let listed = tables.iter().filter(|table| table.whole).map(|table| table.namespace).collect();

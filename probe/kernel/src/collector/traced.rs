@@ -1,13 +1,16 @@
 //! Connections from eBPF events.
 
 use heddle_model::report::{FailedLookup, Method, Owner};
+use heddle_model::{Endpoint, Ip};
 
 use super::Collector;
 use crate::connections::{Connection, Life};
 use crate::ebpf::event::{Event, Exchange, Kind, Message, Task};
+use crate::ledger::Account;
 use crate::names::Answer;
 use crate::nat::Attempt;
 use crate::slices::Outcome;
+use crate::socket::{SocketId, Tuple};
 
 /// The kernel names a cgroup in use once a minute, and a connect may take over two more to fail.
 pub const CGROUP_LIFE_MS: i64 = 240_000;
@@ -16,6 +19,13 @@ const MAX_CGROUPS: usize = 8192;
 const WARM_UP_MS: i64 = 2_000;
 /// A UDP exchange shows as open once it has lasted this long.
 const LASTING_MS: i64 = 1_000;
+
+/// All of an event that decides its account: it leaves out the client's port.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Route {
+    Outbound { socket: SocketId, task: Task, sent_from: Ip, server: Endpoint },
+    Inbound(SocketId),
+}
 
 impl Collector {
     pub(super) fn on_message(&mut self, message: Message) {
@@ -30,6 +40,9 @@ impl Collector {
 
     fn on_event(&mut self, event: &Event) -> Option<()> {
         let (socket, at_ms) = (event.socket, self.clock.wall_ms(event.at_ns));
+        if matches!(event.kind, Kind::Answer(_) | Kind::Listening { .. } | Kind::Unlistened { .. }) {
+            self.accounts.clear();
+        }
         match &event.kind {
             Kind::Answer(answer) => self.on_answer(event, answer)?,
             _ if !socket.tuple.is_drawn() => {}
@@ -67,7 +80,9 @@ impl Collector {
     }
 
     fn on_closed(&mut self, event: &Event) -> Option<()> {
-        self.just_closed.insert(event.socket);
+        if self.sweeping {
+            self.just_closed.insert(event.socket);
+        }
         let mut connection = match self.connections.table.get(&event.socket) {
             Some(known) if known.life != Life::Connecting => self.connections.table.remove(&event.socket)?,
             _ => {
@@ -124,12 +139,39 @@ impl Collector {
         if self.connections.table.get(&socket).is_some_and(waiting) {
             return self.connections.table.remove(&socket);
         }
-        let (_, owner) = self.place(event)?;
+        // Placing an event finds its namespace, whose NAT is needed next.
+        let entered = self.namespaces.all.get(&socket.namespace).is_some_and(|it| it.inside.is_some());
+        let (task, placed) = (event.task?, if entered { None } else { Some(self.place(event)?) });
         let attempt = Attempt { began_ms, refused: matches!(event.kind, Kind::Refused) };
         let sent = self.namespaces.translate(socket, attempt);
         self.lost += u64::from(sent.is_none());
-        let account = self.outbound(socket, sent?, owner, event.task?.key.pid, Method::Ebpf);
+        let sent = sent?;
+        let tuple = Tuple { from: Endpoint { port: 0, ..socket.tuple.from }, ..socket.tuple };
+        let route =
+            Route::Outbound { socket: SocketId { tuple, ..socket }, task, sent_from: sent.from.ip, server: sent.to };
+        let account = self.account_by(route, |it| {
+            let (_, owner) = placed.or_else(|| it.place(event))?;
+            Some(it.outbound(socket, sent, owner, task.key.pid, Method::Ebpf))
+        })?;
         Some(Connection::new(account, false, began_ms, Life::Connecting))
+    }
+
+    /// Busy clients repeat themselves, and to build and look up a whole flow is most of the cost of an event.
+    fn account_by(
+        &mut self,
+        route: Route,
+        find: impl FnOnce(&mut Self) -> Option<Option<Account>>,
+    ) -> Option<Option<Account>> {
+        if let Some(account) = self.accounts.get(&route) {
+            return Some(Some(account.clone()));
+        }
+        let overflowed = self.connections.ledger.overflowed;
+        let account = find(self)?;
+        // Each connection that overflows must be counted.
+        if let Some(account) = account.as_ref().filter(|_| self.connections.ledger.overflowed == overflowed) {
+            self.accounts.insert(route, account.clone());
+        }
+        Some(account)
     }
 
     /// The server's side of a connection, if its namespace is this host's.
@@ -150,7 +192,10 @@ impl Collector {
         if namespace.inside.is_none() {
             self.namespaces.addresses.glimpse(&namespace.holder, event.socket.tuple.from.ip, at_ms - 1, at_ms);
         }
-        Some(Connection::new(self.inbound(event.socket, Method::Ebpf), true, at_ms, Life::Connecting))
+        let tuple = Tuple { to: Endpoint { port: 0, ..event.socket.tuple.to }, ..event.socket.tuple };
+        let route = Route::Inbound(SocketId { tuple, ..event.socket });
+        let account = self.account_by(route, |it| Some(it.inbound(event.socket, Method::Ebpf)))?;
+        Some(Connection::new(account, true, at_ms, Life::Connecting))
     }
 
     /// The network and the owner of a socket that one of this host's processes used.

@@ -62,7 +62,7 @@ pub struct Exchange {
 }
 
 /// The process that used a socket, as it was then.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Task {
     pub key: ProcessKey,
     pub cgroup: u64,

@@ -26,6 +26,8 @@ const FOREIGN_FOR_NS: u64 = 5_000_000_000;
 pub struct Tracer {
     _programs: aya::Ebpf,
     events: RingBuf<MapData>,
+    /// Room for as many events as last time, and some more.
+    batch_room: usize,
     lost: Array<MapData, u64>,
     exchanges: HashMap<MapData, [u8; 40], [u8; 152]>,
     foreign: HashMap<MapData, NamespaceId, u64>,
@@ -64,6 +66,7 @@ impl Tracer {
         let stamper = Stamper::new(map("stamps")?.try_into()?, map("period")?.try_into()?);
         Ok(Self {
             events: map("events")?.try_into()?,
+            batch_room: 0,
             lost: map("lost")?.try_into()?,
             exchanges: map("exchanges")?.try_into()?,
             foreign: map("foreign")?.try_into()?,
@@ -85,8 +88,11 @@ impl Tracer {
     }
 
     pub fn drain(&mut self) -> Vec<Message> {
+        let mut messages = Vec::with_capacity(self.batch_room);
         let next = || self.events.next().map(|record| event::parse(&record));
-        std::iter::from_fn(next).take(MAX_BATCH).flatten().collect()
+        messages.extend(std::iter::from_fn(next).take(MAX_BATCH).flatten());
+        self.batch_room = (messages.len() + messages.len() / 4).min(MAX_BATCH);
+        messages
     }
 
     /// Events that found the ring buffer full, since the start.
