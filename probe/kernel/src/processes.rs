@@ -196,12 +196,11 @@ impl Processes {
         });
         process.seen_in_scan = self.scans;
         let mut changed = process.measure(&stat, clock.now_ms);
-        let unsettled = (&process.record.name, process.record.parent_pid) != (&stat.name, stat.parent_pid)
-            || clock.now_ms - process.record.started_ms < YOUNG_MS;
-        if unsettled || its_turn {
+        let (renamed, age_ms) = (process.record.name != stat.name, clock.now_ms - process.record.started_ms);
+        if renamed || process.record.parent_pid != stat.parent_pid || age_ms < YOUNG_MS || its_turn {
             changed |= process.describe(stat, self.mask);
         }
-        if unsettled {
+        if renamed || age_ms < YOUNG_MS / 3 {
             // Amid an exec, the environment that the mask goes by may not have been there yet.
             process.command_hash = 0;
         }

@@ -35,13 +35,15 @@ pub fn command(arguments: Vec<String>, environment: &[String]) -> Vec<String> {
     let Some(first) = arguments.first() else { return arguments };
     // Hiding `postgres` in the name of the program would tell what the password is.
     let program = first.split(' ').next().unwrap_or_default();
+    let line = arguments.join("\0");
     let known: Vec<&str> = environment
         .iter()
         .filter_map(|variable| variable.split_once('='))
-        .filter(|(name, value)| value.len() >= MIN_KNOWN_SECRET && names::is_secret(name) && !program.contains(value))
+        .filter(|(_, value)| value.len() >= MIN_KNOWN_SECRET && line.contains(value))
+        .filter(|(name, value)| names::is_secret(name) && !program.contains(value))
         .map(|(_, value)| value)
         .collect();
-    hide(&arguments.join("\0"), &known, MAX_COMMAND).split('\0').map(str::to_owned).collect()
+    hide(&line, &known, MAX_COMMAND).split('\0').map(str::to_owned).collect()
 }
 
 /// The command line of a running process.
