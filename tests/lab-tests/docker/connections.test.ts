@@ -66,6 +66,21 @@ describe.concurrent('with eBPF', () => {
     });
   });
 
+  test.for([['IPv4', '127.0.0.1', 7120], ['IPv6', '::1', 7121]])('a silent %s connection shows each later burst of bytes', async ([, ip, port]) => {
+    const name = `burst-${port}`;
+    await run(name, `traffic sink ${port} | { read ready; touch /tmp/say; tail -f /tmp/say | nc ${ip} ${port}; }`);
+    const shows = (bytes_sent) => async () => {
+      const edges = (await app.api.view('processes')).edges.filter((edge) => edge.port === port);
+      expect(edges).toMatchObject([{ metrics: { open: 1, bytes_sent } }]);
+    };
+    await eventually(shows(0));
+    for (const bytes of [5, 10, 15]) {
+      await docker('node1', 'exec', name, 'sh', '-c', 'echo word >>/tmp/say');
+      // Sooner than the next listing of the whole table, which would find them in any case.
+      await eventually(shows(bytes), { timeout: 45_000 });
+    }
+  });
+
   test('two containers that each call their own 127.0.0.1 on one port have no edge between them', async () => {
     for (const name of ['loop-a', 'loop-b']) await run(name, `${httpd(7101)} & ${repeat(get('127.0.0.1:7101'))}`);
     await eventually(async () => {
