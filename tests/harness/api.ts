@@ -116,7 +116,7 @@ function queryString(params: Params): string {
   return query.size > 0 ? `?${query}` : '';
 }
 
-function replay(events: WatchEvent[]): Pick<View, 'nodes' | 'edges'> {
+export function replay(events: WatchEvent[]): Pick<View, 'nodes' | 'edges'> {
   const nodes = new Map<string, Node>();
   const edges = new Map<string, Edge>();
   for (const event of events) {

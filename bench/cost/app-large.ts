@@ -1,0 +1,90 @@
+// The app at Kubernetes' largest size: restarted under 5,000 probes, and then watched under churn.
+
+import { ok } from 'node:assert';
+import { readFileSync } from 'node:fs';
+import { eventually, sleep, useLab } from '../../tests/harness/index.ts';
+import { type Cluster, startCluster, timeView, WARM_UP_MS } from './app-hosts.ts';
+import { checkPods, namespaceCount, PER_HOST } from './app-truth.ts';
+import { watchAs } from './app-viewer.ts';
+import { meter } from './meter.ts';
+import type { Figure, Part } from './part.ts';
+import { median, percentile } from './statistics.ts';
+
+const VIEWERS = 20;
+/** Of the viewers, these watch the whole cluster, grouped as the UI opens it. The others each watch a namespace. */
+const OVERVIEWERS = 5;
+const REQUEST_EVERY_MS = 500;
+const GIB = 1024;
+
+const peakOf = ({ app }: Cluster) =>
+  Number(/^VmHWM:\s*(\d+)/m.exec(readFileSync(`/proc/${app.process.machinePid}/status`, 'utf8'))?.[1]) / 1024;
+
+async function restart(cluster: Cluster): Promise<Figure[]> {
+  await cluster.app.restart('SIGKILL');
+  const began = performance.now();
+  await cluster.whole();
+  const [workload, seconds] = ['App, restarted under 5,000 probes', (performance.now() - began) / 1000];
+  return [
+    { workload, measure: 'until the graph is whole', unit: 's', heddle: seconds, target: { atMost: 60 } },
+    { workload, measure: 'peak memory', unit: 'MiB', heddle: peakOf(cluster), target: { atMost: 4 * GIB } },
+  ];
+}
+
+async function watchUnderChurn(cluster: Cluster, warm: Promise<void>, small: boolean): Promise<Figure[]> {
+  const { app, hosts, generator } = cluster;
+  const namespaces = namespaceCount(hosts);
+  const namespace = (turn: number) => `team-${(turn * 37) % namespaces}`;
+  const paths = Array.from({ length: VIEWERS }, (_, turn) =>
+    turn < OVERVIEWERS ? 'pods/watch?group=auto' : `pods/watch?namespace=${namespace(turn)}`,
+  );
+  const viewers = await Promise.all(paths.map((path) => watchAs(app.api, path)));
+  const followers = viewers.slice(OVERVIEWERS);
+  const delays = () => followers.flatMap((viewer) => viewer.delays());
+  cluster.switchChurn();
+  await warm;
+
+  const [stopApp, stopGenerator, times] = [meter(app.process), meter(generator), [] as number[]];
+  for (let turn = 0; turn < (small ? 2 : 120); turn++) {
+    const pause = sleep(REQUEST_EVERY_MS);
+    times.push((await timeView(cluster, `pods?namespace=${namespace(turn)}`)).ms);
+    await pause;
+  }
+  const [cost, generated] = [stopApp(), stopGenerator()];
+  await eventually(() => delays().length > 0);
+  const overview = await timeView(cluster, 'pods?group=auto');
+  cluster.switchChurn();
+  await cluster.whole();
+  const pods = (hosts * PER_HOST.pods) / namespaces;
+  await eventually(() => followers.forEach((viewer) => checkPods(viewer.current(), hosts, pods)));
+  ok(viewers.every((viewer) => !viewer.ended()) && !generator.log().includes('refused'), generator.log());
+  await Promise.all(viewers.map((viewer) => viewer.close()));
+
+  const workload = 'App, 5,000 hosts, churn, 20 viewers';
+  return [
+    { workload, measure: 'CPU', unit: '% CPU', heddle: cost.cpu, target: { atMost: 100 } },
+    { workload, measure: 'peak memory', unit: 'MiB', heddle: peakOf(cluster), target: { atMost: 4 * GIB } },
+    { workload, measure: "a namespace's view, median", unit: 'ms', heddle: median(times) },
+    { workload, measure: "a namespace's view, p99", unit: 'ms', heddle: percentile(times, 0.99), target: { atMost: 100 } },
+    { workload, measure: 'all pods, grouped', unit: 'ms', heddle: overview.ms },
+    { workload, measure: 'new pod until watched, median', unit: 'ms', heddle: median(delays()) },
+    { workload, measure: 'new pod until watched, p99', unit: 'ms', heddle: percentile(delays(), 0.99), target: { atMost: 1000 } },
+    { workload, measure: "the generator's CPU", unit: '% CPU', heddle: generated.cpu },
+  ];
+}
+
+export const large: Part = {
+  name: 'app-large',
+  async prepare({ small, say }) {
+    await useLab('hub', 0);
+    const cluster = await startCluster(small ? 40 : 5000);
+    await cluster.whole();
+    return async () => {
+      say('restarting the app');
+      // The second half of the warm-up is the minute that is measured.
+      const warm = sleep(small ? 0 : WARM_UP_MS / 2);
+      const restarted = await restart(cluster);
+      say('watching it under churn');
+      return [...(await watchUnderChurn(cluster, warm, small)), ...restarted];
+    };
+  },
+};
