@@ -99,6 +99,7 @@ struct Shared {
     /// These bound the threads, and so the memory, that a crowd of readers or of probes can take.
     readers: Arc<Semaphore>,
     decoders: Semaphore,
+    cluster_decoders: Semaphore,
 }
 
 impl Shared {
@@ -134,6 +135,7 @@ impl Shared {
             replica,
             readers: Arc::new(Semaphore::new((2 * cores).max(4))),
             decoders: Semaphore::new(cores),
+            cluster_decoders: Semaphore::new(cores),
         }
     }
 

@@ -11,6 +11,8 @@ use crate::ingest::Event;
 
 /// What the smallest frame costs.
 const LEAST: Duration = Duration::from_millis(4);
+/// Thousands of probes may be waiting for the engine at once, so each looks ever less often.
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// Each probe may keep a decoder busy for one part in this many.
 const DECODER_SHARE: u32 = 4;
 /// Under a probe's patience with a silent app.
@@ -62,8 +64,10 @@ impl Pace {
     /// others. False if the engine has ended.
     pub async fn submit(&mut self, log: &mpsc::Sender<Event>, tickets: &Tickets, event: Event) -> bool {
         let queued = || (log.max_capacity() - log.capacity()) as u64;
+        let mut pause = LEAST;
         while tickets.0.load(Ordering::Relaxed) - self.ticket < queued() && self.ticket > 0 && !log.is_closed() {
-            sleep(LEAST).await;
+            sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
         }
         let sent = log.send(event).await.is_ok();
         self.ticket = tickets.0.fetch_add(1, Ordering::Relaxed) + 1;

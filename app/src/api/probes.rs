@@ -184,7 +184,9 @@ impl Connection {
         let (decoded, took) = if inline {
             decode()
         } else {
-            let _turn = self.api.decoders.acquire().await;
+            // A watcher's many frames would each queue behind every host's, and all pods would be derived twice.
+            let lane = if self.assembler.is_of_cluster() { &self.api.cluster_decoders } else { &self.api.decoders };
+            let _turn = lane.acquire().await;
             tokio::task::spawn_blocking(decode).await.map_err(|_| End::Gone)?
         };
         if decoded.as_ref().is_ok_and(|read| read.left_out) {

@@ -1,7 +1,8 @@
 //! Remembers what each fact derived and what it read, and derives it again when that changes.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
 use std::sync::Arc;
+use std::time::Instant;
 
 use heddle_model::NodeId;
 use ipnet::IpNet;
@@ -9,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::derive::{self, Derived, Reader};
 use super::drafts::Drafts;
+use super::readers::Readers;
 use super::topic::Tag;
 use super::{Facts, Topic};
 use crate::graph::{FactId, Node, Snapshot};
@@ -16,11 +18,19 @@ use crate::graph::{FactId, Node, Snapshot};
 #[derive(Default)]
 pub struct Cells {
     cells: Vec<Cell>,
-    /// A topic's tag, and in the low half, a fact that read it.
-    readers: BTreeSet<u64>,
+    readers: Readers,
     drafts: Drafts,
-    /// (stage, fact), so that a fact is derived after the nodes that it reads.
-    due: BTreeSet<(u8, FactId)>,
+    /// Topics that have changed, and whose readers are not yet due.
+    changed: Vec<Tag>,
+    /// By stage, so that a fact is derived after the nodes that it reads.
+    due: [Due; derive::STAGES],
+}
+
+#[derive(Default)]
+struct Due {
+    /// Sorted with the next one last, unless `mixed`.
+    facts: Vec<FactId>,
+    mixed: bool,
 }
 
 #[derive(Default)]
@@ -36,24 +46,42 @@ enum Made {
 }
 
 impl Cells {
-    pub fn settle(&mut self, facts: &mut Facts, graph: &mut Snapshot, networks: &[(String, IpNet)]) {
+    /// False if the deadline came first.
+    pub fn settle(
+        &mut self,
+        facts: &mut Facts,
+        graph: &mut Snapshot,
+        networks: &[(String, IpNet)],
+        deadline: Option<Instant>,
+    ) -> bool {
         let mut changes = facts.take_changes();
         changes.signs.into_iter().for_each(|flow| graph.touch_links(flow));
-        self.due.extend(changes.facts.into_iter().map(|id| (stage(facts, id), id)));
-        changes.topics.sort_unstable();
-        changes.topics.dedup();
-        for topic in changes.topics {
-            self.wake(facts, topic);
-        }
-        while let Some((_, id)) = self.due.pop_first() {
-            let derived = Reader::deriving(facts, &self.drafts, networks).derive(id);
-            self.store(id, derived, facts, graph);
+        changes.facts.into_iter().for_each(|id| make_due(&mut self.due, facts, id));
+        self.changed.append(&mut changes.topics);
+        loop {
+            self.wake(facts);
+            let Some(stage) = self.due.iter().position(|due| !due.facts.is_empty()) else { return true };
+            let due = &mut self.due[stage];
+            if std::mem::take(&mut due.mixed) {
+                due.facts.sort_by_key(|id| Reverse(*id));
+                due.facts.dedup();
+            }
+            while let Some(id) = self.due[stage].facts.pop() {
+                let derived = Reader::deriving(facts, &self.drafts, networks).derive(id);
+                self.store(id, derived, facts, graph);
+                if self.due[stage].facts.len() % 256 == 255 && deadline.is_some_and(|it| Instant::now() >= it) {
+                    return false;
+                }
+            }
+            self.due[stage] = Due::default();
         }
     }
 
-    fn wake(&mut self, facts: &Facts, topic: Tag) {
-        let readers = self.readers.range(reader(topic, 0)..=reader(topic, FactId::MAX));
-        self.due.extend(readers.map(|&reader| (stage(facts, reader as FactId), reader as FactId)));
+    fn wake(&mut self, facts: &Facts) {
+        let mut topics = std::mem::take(&mut self.changed);
+        topics.sort_unstable();
+        topics.dedup();
+        topics.into_iter().flat_map(|topic| self.readers.of(topic)).for_each(|id| make_due(&mut self.due, facts, id));
     }
 
     fn store(&mut self, id: FactId, derived: Derived, facts: &Facts, graph: &mut Snapshot) {
@@ -61,11 +89,10 @@ impl Cells {
             self.cells.resize_with(id as usize + 1, Cell::default);
         }
         let old = std::mem::take(&mut self.cells[id as usize]);
-        for topic in old.read.iter().filter(|topic| derived.read.binary_search(topic).is_err()) {
-            self.readers.remove(&reader(*topic, id));
-        }
-        let newly_read = derived.read.iter().filter(|topic| old.read.binary_search(topic).is_err());
-        self.readers.extend(newly_read.map(|topic| reader(*topic, id)));
+        let lacking = |reads: &[Tag], topic: &Tag| reads.binary_search(topic).is_err();
+        let dropped = old.read.iter().filter(|topic| lacking(&derived.read, topic));
+        let added = derived.read.iter().filter(|topic| lacking(&old.read, topic));
+        dropped.chain(added).for_each(|topic| self.readers.toggle(*topic, id));
         graph.set_links(id, derived.links);
 
         let mut made = Vec::with_capacity(derived.nodes.len() + derived.attached_to.len());
@@ -86,27 +113,23 @@ impl Cells {
             graph.attach(node, id, facts.get(id).cloned());
             made.push(Made::AttachmentTo(node));
         }
-        contested.into_iter().for_each(|node| self.publish(node, facts, graph));
+        contested.into_iter().for_each(|node| self.publish(node, graph));
         self.cells[id as usize] = Cell { read: derived.read.as_slice().into(), made: made.into() };
     }
 
-    fn publish(&mut self, id: NodeId, facts: &Facts, graph: &mut Snapshot) {
+    fn publish(&mut self, id: NodeId, graph: &mut Snapshot) {
         let (old, best) = (graph.node(id), self.drafts.choose(id));
         if old.map(Arc::as_ptr) == best.as_ref().map(Arc::as_ptr) {
             return;
         }
         let moved = old.map(|node| &node.place) != best.as_ref().map(|node| &node.place);
         graph.set_node(id, best);
-        if moved {
-            self.wake(facts, Topic::Place(id).digest() as Tag);
-        }
+        self.changed.extend(moved.then(|| Topic::Place(id).digest() as Tag));
     }
 }
 
-fn reader(topic: Tag, fact: FactId) -> u64 {
-    u64::from(topic) << FactId::BITS | u64::from(fact)
-}
-
-fn stage(facts: &Facts, id: FactId) -> u8 {
-    facts.get(id).map_or(0, |fact| derive::stage(fact.record()))
+fn make_due(due: &mut [Due], facts: &Facts, id: FactId) {
+    let due = &mut due[facts.stage(id)];
+    due.facts.push(id);
+    due.mixed = true;
 }

@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use heddle_model::Record;
 use heddle_model::wire::Entry;
 
+use super::derive;
 use super::election::{self, Seat};
 use super::filed::Filed;
 use super::probe::{ANCHOR_SLOT, Probe, Row};
@@ -37,6 +38,8 @@ pub(super) struct Changes {
 #[derive(Default)]
 struct Index {
     facts: Vec<Option<Fact>>,
+    /// Beside `facts`, to spare a look at each record. A free place is in the first stage.
+    stages: Vec<u8>,
     free: Vec<FactId>,
     filed: Filed,
     failing: BTreeSet<FactId>,
@@ -67,6 +70,10 @@ impl Facts {
     /// The facts that a kind of finding starts from, in no particular order.
     pub fn clues(&self, clue: Clue) -> impl Iterator<Item = &Fact> {
         self.index.clues.range((clue, 0)..=(clue, FactId::MAX)).filter_map(|&(_, id)| self.get(id))
+    }
+
+    pub(super) fn stage(&self, id: FactId) -> usize {
+        self.index.stages[id as usize].into()
     }
 
     pub(super) fn filed_under(&self, digest: u128) -> &[Fact] {
@@ -212,6 +219,7 @@ impl Index {
     fn add(&mut self, fact: Fact) -> FactId {
         let id = self.free.pop().unwrap_or_else(|| {
             self.facts.push(None);
+            self.stages.push(0);
             (self.facts.len() - 1) as FactId
         });
         for digest in topic::digests_of(&fact) {
@@ -220,6 +228,7 @@ impl Index {
         }
         self.failing.extend((fact.counts().failed() > 0).then_some(id));
         self.clues.extend(Clue::all_in(&fact).map(|clue| (clue, id)));
+        self.stages[id as usize] = derive::stage(fact.record());
         self.facts[id as usize] = Some(fact);
         self.changes.facts.push(id);
         id
@@ -235,6 +244,7 @@ impl Index {
             self.clues.remove(&(clue, id));
         }
         self.failing.remove(&id);
+        self.stages[id as usize] = 0;
         self.free.push(id);
         self.changes.facts.push(id);
     }

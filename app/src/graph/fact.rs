@@ -40,6 +40,12 @@ impl Fact {
     pub fn counts(&self) -> Counts {
         self.stored.counts()
     }
+
+    /// Brings it into the processor's cache, for a walk that is about to read it.
+    #[inline]
+    pub fn fetch(&self) {
+        std::hint::black_box((std::mem::discriminant(self.record()), self.stored.meter.is_locked()));
+    }
 }
 
 impl PartialEq for Fact {

@@ -23,6 +23,8 @@ const LONGEST_TICK_MS: i64 = 30_000;
 /// An empty step only says that the app is up.
 const QUIET_MS: i64 = 2_000;
 const SYNC_EVERY_MS: i64 = 3_000;
+/// No later step is written until the first is, and that of a larger map would take many seconds.
+const MOST_FLOWS_AT_LEISURE: usize = 100_000;
 const RETRY_MS: i64 = 5_000;
 
 pub struct Recorder {
@@ -99,7 +101,10 @@ impl Recorder {
         let path =
             self.store.path(&Segment { first_ms: now_ms, last_ms: now_ms, bytes: 0, unsealed: Some(index.clone()) });
         self.store.write_format()?;
-        let opened = Writer::create(&path).and_then(|writer| {
+        let opened = Writer::create(&path).and_then(|mut writer| {
+            if graph.flows().len() > MOST_FLOWS_AT_LEISURE {
+                writer.hurry()?;
+            }
             let mut open = Open { writer, steps, index, plain_bytes: (0, 0), synced_ms: 0 };
             open.append(graph, roll, false).map(|()| open)
         });

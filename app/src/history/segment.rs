@@ -36,6 +36,11 @@ impl Writer {
         Ok(Self { file, stream, bytes: HEADER_BYTES })
     }
 
+    /// Compresses less, and faster. Call it before the first step.
+    pub fn hurry(&mut self) -> io::Result<()> {
+        self.stream.set_parameter(zstd::zstd_safe::CParameter::CompressionLevel(1))
+    }
+
     /// Takes an early part of the step that [`Writer::append`] will end.
     pub fn begin(&mut self, part: &Step) -> io::Result<()> {
         self.stream.write_all(&part.encode_to_vec())

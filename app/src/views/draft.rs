@@ -5,10 +5,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use heddle_model::{Kind, NodeId};
 
+use super::batches::{each_batch, fetch};
 use super::describe::Brief;
 use super::edges::{self, EdgeKey, Edges, Port, Tally};
 use super::{Error, Request, filter, kind_of};
-use crate::graph::{Link, Node, Snapshot};
+use crate::graph::{Fact, Link, Node, Place, Snapshot};
 use crate::schema::{Summary, Time};
 
 pub struct Draft<'a> {
@@ -24,7 +25,21 @@ pub struct Item<'a> {
     pub id: NodeId,
     pub node: &'a Arc<Node>,
     pub brief: Brief,
+    /// Copied from the node, because grouping would otherwise wait on memory for each.
+    pub cluster: &'a str,
+    pub namespace: Option<NodeId>,
+    pub simulated: bool,
+    pub unprobed: bool,
+    pub transient: bool,
     kept: bool,
+}
+
+impl<'a> Item<'a> {
+    fn of(graph: &Snapshot, node: &'a Arc<Node>, kept: bool) -> Self {
+        let Node { id, unprobed, transient, .. } = **node;
+        let Place { ref cluster, namespace, simulated, .. } = *node.place;
+        Self { id, node, brief: Brief::of(graph, node), cluster, namespace, simulated, unprobed, transient, kept }
+    }
 }
 
 /// What one leg adds to one edge.
@@ -45,7 +60,7 @@ impl<'a> Draft<'a> {
                 draft.fill(request, graph.nodes(draft.kind).collect(), graph.links());
             }
         }
-        let transient = draft.own().filter(|item| item.node.transient).count();
+        let transient = draft.own().filter(|item| item.transient).count();
         let total = graph.count(draft.kind) + transient;
         filter::apply(&mut draft, request)?;
         let filtered = total.saturating_sub(draft.own().count());
@@ -57,21 +72,30 @@ impl<'a> Draft<'a> {
     /// Takes each edge with an end at one of `own`, and the coarser nodes at which the others end.
     fn fill(&mut self, request: &Request, own: Vec<&'a Arc<Node>>, links: impl Iterator<Item = &'a Link>) {
         let graph = self.graph;
-        let item =
-            |node: &'a Arc<Node>| Item { id: node.id, node, brief: Brief::of(graph, node), kept: !node.transient };
-        self.items.extend(own.into_iter().map(item));
+        self.items.reserve(own.len() + 64);
+        each_batch(own, |nodes| {
+            nodes.iter().for_each(|node| fetch(&(node.id, node.transient, node.facts.len(), node.state.condition)));
+            for node in nodes {
+                fetch(&(node.place.stale, node.place.namespace, node.place.cluster.len()));
+                node.facts.iter().for_each(Fact::fetch);
+            }
+            self.items.extend(nodes.iter().map(|node| Item::of(graph, node, !node.transient)));
+        });
         let mut places: HashMap<NodeId, u32> = self.items.iter().map(|item| item.id).zip(0..).collect();
-        edges::each_part(request.view, links, |key, tally| {
-            let mut place = |id: NodeId| {
-                places.get(&id).copied().or_else(|| {
-                    self.items.push(Item { kept: false, ..item(graph.node(id).filter(|_| id.kind() != self.kind)?) });
-                    Some(*places.entry(id).or_insert(self.items.len() as u32 - 1))
-                })
-            };
-            if [key.source, key.target].iter().any(|end| end.kind() == self.kind)
-                && let Some((source, target)) = place(key.source).zip(place(key.target))
-            {
-                self.strands.push(Strand { ends: [source, target], port: key.port, tally });
+        edges::each_part(request.view, links, |parts| {
+            parts.iter().for_each(|(key, _)| fetch(&places.contains_key(&key.target)));
+            for &(key, tally) in parts {
+                let mut place = |id: NodeId| {
+                    places.get(&id).copied().or_else(|| {
+                        self.items.push(Item::of(graph, graph.node(id).filter(|_| id.kind() != self.kind)?, false));
+                        Some(*places.entry(id).or_insert(self.items.len() as u32 - 1))
+                    })
+                };
+                if [key.source, key.target].iter().any(|end| end.kind() == self.kind)
+                    && let Some((source, target)) = place(key.source).zip(place(key.target))
+                {
+                    self.strands.push(Strand { ends: [source, target], port: key.port, tally });
+                }
             }
         });
         let connected = self.connected();

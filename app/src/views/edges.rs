@@ -3,6 +3,7 @@
 use foldhash::HashSet;
 use heddle_model::{NodeId, Protocol};
 
+use super::batches::{each_batch, fetch};
 use crate::graph::{Counts, End, Leg, Link};
 use crate::schema::{Edge, EdgeState, Evidence, Id, ViewName};
 
@@ -115,17 +116,33 @@ impl Tally<'_> {
     }
 }
 
-/// Gives what each leg of the links adds to each edge of a view.
-pub fn each_part<'a>(view: ViewName, links: impl Iterator<Item = &'a Link>, mut take: impl FnMut(EdgeKey, Tally<'a>)) {
-    for link in links {
-        let (stale, protocol) = (link.flow.origin.stale, Some(link.protocol));
-        let via = link.via.as_ref().map(|via| &*via.name);
-        for (leg, ends, counts) in link.active_legs() {
-            let port = Some(leg.server.port).filter(|port| *port != 0);
-            EdgeKey::all_of(view, link, leg, ends)
-                .for_each(|(key, evidence)| take(key, Tally { counts, evidence, stale, protocol, port, via }));
+/// Gives, in batches, what each leg of the links adds to each edge of a view.
+pub fn each_part<'a>(
+    view: ViewName,
+    links: impl Iterator<Item = &'a Link>,
+    mut take: impl FnMut(&[(EdgeKey, Tally<'a>)]),
+) {
+    let mut parts = Vec::new();
+    each_batch(links, |links| {
+        links.iter().for_each(|link| fetch(&(link.legs.first().map(|leg| leg.from_ms), link.protocol)));
+        for link in links {
+            link.flow.fetch();
+            let ends = link.legs.first().and_then(|leg| leg.ends.as_ref());
+            ends.into_iter().for_each(|(source, target)| fetch(&[source, target].map(|end| lift(view, end)[0])));
         }
-    }
+        for link in links {
+            let (stale, protocol) = (link.flow.origin.stale, Some(link.protocol));
+            let via = link.via.as_ref().map(|via| &*via.name);
+            for (leg, ends, counts) in link.active_legs() {
+                let port = Some(leg.server.port).filter(|port| *port != 0);
+                EdgeKey::all_of(view, link, leg, ends).for_each(|(key, evidence)| {
+                    parts.push((key, Tally { counts, evidence, stale, protocol, port, via }))
+                });
+            }
+        }
+        take(&parts);
+        parts.clear();
+    });
 }
 
 /// In the order of their keys.
@@ -144,7 +161,7 @@ impl<'a> FromIterator<(EdgeKey, Tally<'a>)> for Edges<'a> {
 impl<'a> Edges<'a> {
     pub fn of(view: ViewName, links: impl Iterator<Item = &'a Link>) -> Self {
         let mut parts = Vec::new();
-        each_part(view, links, |key, tally| parts.push((key, tally)));
+        each_part(view, links, |batch| parts.extend_from_slice(batch));
         parts.into_iter().collect()
     }
 

@@ -38,7 +38,7 @@ impl Membership {
             Grouping::Auto => choose(draft)?,
             given => given.clone(),
         };
-        let mut clusters = draft.items().map(|(_, item)| &item.node.place.cluster);
+        let mut clusters = draft.items().map(|(_, item)| item.cluster);
         let several_clusters = clusters.next().is_some_and(|first| clusters.any(|other| other != first));
         let (mut groups, mut indexes, spelling) = (Vec::<Group>::new(), HashMap::default(), grouping.spelling());
         let mut join = |key| {
@@ -89,13 +89,18 @@ pub fn fold<'d, 'a>(draft: &'d Draft<'a>, request: &Request, summary: &mut Summa
         let loose = draft.items().map(|(_, item)| (item, None)).collect();
         return Folded { stacks: Vec::new(), loose, edges: draft.edges() };
     };
-    let (mut loose, mut stacks) = (Vec::new(), HashMap::<usize, Node>::default());
+    let (mut loose, mut stacks) = (Vec::new(), HashMap::<usize, (Node, &Item<'a>)>::default());
     for (place, item) in draft.items() {
         match membership.folded_group(place) {
             Some(index) => {
                 summary.folded += usize::from(item.id.kind() == draft.kind);
                 let group = &membership.groups[index];
-                absorb(stacks.entry(index).or_insert_with(|| stack(group, &membership.grouping, item)), item);
+                let (stack, first) =
+                    stacks.entry(index).or_insert_with(|| (stack(group, &membership.grouping, item), item));
+                if item.namespace != first.namespace {
+                    stack.namespace.take_if(|name| item.node.place.namespace_name.as_deref() != Some(name));
+                }
+                absorb(stack, item);
             }
             None => loose.push((item, membership.of_item[place].map(|index| membership.groups[index as usize].id))),
         }
@@ -107,7 +112,7 @@ pub fn fold<'d, 'a>(draft: &'d Draft<'a>, request: &Request, summary: &mut Summa
     summary.grouped_by = Some(membership.grouping.spelling());
     summary.groups = membership.groups.into_iter().filter(|group| !request.folding.folds(group.id.0)).collect();
     summary.groups.sort_unstable_by(|a, b| (&a.name, a.id).cmp(&(&b.name, b.id)));
-    Folded { stacks: stacks.into_values().collect(), loose, edges: edges.into_iter().collect() }
+    Folded { stacks: stacks.into_values().map(|(stack, _)| stack).collect(), loose, edges: edges.into_iter().collect() }
 }
 
 /// The first grouping that leaves a readable number of nodes, and more than one group; failing that, the smallest.
@@ -145,19 +150,19 @@ fn choose(draft: &Draft<'_>) -> Option<Grouping> {
 
 fn key<'a>(draft: &Draft<'a>, item: &Item<'a>, grouping: &Grouping) -> Option<Key<'a>> {
     let (graph, node) = (draft.graph, item.node);
-    let (place, cluster) = (&node.place, &*node.place.cluster);
+    let (place, cluster) = (&node.place, item.cluster);
     let by_node =
-        |id: Option<NodeId>| id.filter(|id| *id != node.id).map(|id| Key { cluster, node: Some(id), value: "" });
+        |id: Option<NodeId>| id.filter(|id| *id != item.id).map(|id| Key { cluster, node: Some(id), value: "" });
     let by_value = |value| Key { cluster, node: None, value };
     let is_project =
         |id: &NodeId| graph.node(*id).is_some_and(|it| matches!(&*it.subkind, "ComposeProject" | "SwarmStack"));
     match grouping {
-        _ if node.id.kind() == Kind::Outside => None,
+        _ if item.id.kind() == Kind::Outside => None,
         Grouping::None | Grouping::Auto => None,
         Grouping::Namespace if draft.kind == Kind::Namespace || draft.kind == Kind::Host => None,
         // Without this, the hosts at the ends of edges would outnumber the namespaces.
-        Grouping::Namespace if node.id.kind() == Kind::Host => Some(by_value("Hosts")),
-        Grouping::Namespace => by_node(place.namespace).or(Some(by_value("No namespace"))),
+        Grouping::Namespace if item.id.kind() == Kind::Host => Some(by_value("Hosts")),
+        Grouping::Namespace => by_node(item.namespace).or(Some(by_value("No namespace"))),
         Grouping::Project => by_node(place.namespace.filter(is_project)),
         Grouping::Workload => by_node(place.workload),
         Grouping::Host => by_node(place.host),
@@ -197,7 +202,7 @@ fn stack(group: &Group, grouping: &Grouping, first: &Item<'_>) -> Node {
     }
 }
 
-fn absorb(stack: &mut Node, Item { node, brief, .. }: &Item<'_>) {
+fn absorb(stack: &mut Node, Item { brief, simulated, unprobed, .. }: &Item<'_>) {
     let rank = |condition| {
         [Condition::Stopped, Condition::Ok, Condition::Pending, Condition::Failing]
             .iter()
@@ -207,11 +212,10 @@ fn absorb(stack: &mut Node, Item { node, brief, .. }: &Item<'_>) {
         stack.condition = brief.state.condition;
         stack.state = if stack.condition == Condition::Ok { "running" } else { "degraded" }.to_owned();
     }
-    stack.namespace.take_if(|namespace| node.place.namespace_name.as_deref() != Some(namespace));
     stack.stale &= brief.stale;
-    stack.unprobed &= node.unprobed;
+    stack.unprobed &= unprobed;
     stack.system &= brief.system;
-    stack.simulated |= node.place.simulated;
+    stack.simulated |= simulated;
     stack.severity = stack.severity.max(brief.severity);
     *stack.problems.get_or_insert(0) += usize::from(brief.is_problem());
     if let Some(usage) = brief.usage {

@@ -2,6 +2,7 @@
 //!
 //! A view is made in stages: select nodes, fold links into edges, filter, group, and cut to the limit.
 
+mod batches;
 mod changes;
 mod compare;
 mod describe;

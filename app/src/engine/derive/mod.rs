@@ -31,6 +31,8 @@ pub struct Derived {
     pub read: Vec<Tag>,
 }
 
+pub const STAGES: usize = 6;
+
 /// A fact reads only the nodes of earlier stages, so derivation ends.
 pub fn stage(record: &Record) -> u8 {
     match record {
