@@ -15,6 +15,7 @@ pub mod policy;
 pub mod query;
 pub mod replica;
 pub mod schema;
+mod varint;
 pub mod views;
 
 pub use api::{App, Asset, Config, OidcConfig, ProxyConfig, ReviewConfig, Role, TlsConfig, check_access_file, openapi};

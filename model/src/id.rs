@@ -59,11 +59,18 @@ impl Kind {
 }
 
 /// A kind and a digest of the facts that identify one thing. IDs sort by kind first.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Eq)]
 #[repr(C)]
 pub struct NodeId {
     kind: Kind,
     digest: [u8; 15],
+}
+
+impl PartialEq for NodeId {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
 }
 
 /// As one number, because every index of the graph is searched by ID.

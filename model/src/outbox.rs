@@ -108,12 +108,18 @@ impl Outbox {
     /// Records added, changed or removed since the last frame, with their figures. Empty if none.
     pub fn changes(&self, now_ms: i64) -> Vec<Frame> {
         let table = &mut *self.table();
-        if table.changed.is_empty() && table.removed.is_empty() { Vec::new() } else { table.delta(now_ms, false) }
+        if table.changed.is_empty() && table.removed.is_empty() { Vec::new() } else { table.delta(now_ms, |_| false) }
     }
 
     /// Every change since the last frame, figures included. Never empty.
     pub fn heartbeat(&self, now_ms: i64) -> Vec<Frame> {
-        self.table().delta(now_ms, true)
+        self.table().delta(now_ms, |_| true)
+    }
+
+    /// A heartbeat for an app that wants figures less often: only those with failures go. Never empty.
+    pub fn light_heartbeat(&self, now_ms: i64) -> Vec<Frame> {
+        let fails = |traffic: &Traffic| traffic.slices.iter().any(|slice| slice.refused > 0 || slice.timed_out > 0);
+        self.table().delta(now_ms, |row| row.traffic.as_deref().is_some_and(|(now, sent)| fails(now) || fails(sent)))
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {
@@ -123,10 +129,11 @@ impl Outbox {
 }
 
 impl Table {
-    fn delta(&mut self, now_ms: i64, with_figures: bool) -> Vec<Frame> {
+    fn delta(&mut self, now_ms: i64, with_figures: impl Fn(&Row) -> bool) -> Vec<Frame> {
         let changed = std::mem::take(&mut self.changed);
         self.measured.retain(|slot| !changed.contains(slot));
-        let measured = if with_figures { std::mem::take(&mut self.measured) } else { BTreeSet::new() };
+        let measured: Vec<_> =
+            self.measured.extract_if(.., |slot| self.rows.get(slot).is_none_or(&with_figures)).collect();
         let slots = changed.into_iter().map(|slot| (slot, true)).chain(measured.into_iter().map(|slot| (slot, false)));
         let entries = slots.filter_map(|(slot, whole)| Some(self.rows.get_mut(&slot)?.entry(slot, whole))).collect();
         let removals = std::mem::take(&mut self.removed);
@@ -271,7 +278,7 @@ impl Drop for Editor<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::{Host, Source};
+    use crate::report::{Flow, Host, Slice, Source};
 
     #[test]
     fn structure_goes_at_once_and_figures_with_the_heartbeat() {
@@ -288,6 +295,20 @@ mod tests {
 
         section.edit().replace([]);
         assert_eq!(outbox.changes(0)[0].removals, [0]);
+    }
+
+    #[test]
+    fn a_light_heartbeat_carries_failures_and_leaves_other_figures_for_the_next_full_one() {
+        let outbox = Outbox::new(Hello::default(), || {});
+        let section = outbox.section();
+        let keys = [0, 1].map(|network| section.edit().put(Flow { network, ..Flow::default() }));
+        outbox.snapshot(0);
+        for (refused, key) in (0..).zip(&keys) {
+            let slices = vec![Slice { opened: 1, refused, ..Slice::default() }];
+            section.edit().traffic(key, &Traffic { slices, ..Traffic::default() });
+        }
+        let slots = |frames: Vec<Frame>| frames[0].entries.iter().map(|entry| entry.slot).collect::<Vec<_>>();
+        assert_eq!([slots(outbox.light_heartbeat(0)), slots(outbox.heartbeat(0))], [[1], [0]]);
     }
 
     #[test]

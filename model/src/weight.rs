@@ -22,17 +22,20 @@ impl Weight {
 }
 
 impl Hasher for Weight {
+    #[inline]
     fn write(&mut self, bytes: &[u8]) {
         self.bytes += bytes.len();
         self.longest = self.longest.max(bytes.len());
     }
 
     /// Ends each string.
+    #[inline]
     fn write_u8(&mut self, _: u8) {
         self.bytes += HEADER_BYTES;
     }
 
     /// Begins each list and map.
+    #[inline]
     fn write_usize(&mut self, _: usize) {
         self.bytes += HEADER_BYTES;
     }

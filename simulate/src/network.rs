@@ -1,8 +1,8 @@
 //! What a host's probe reports of addresses, listeners and connections.
 
-use std::collections::HashSet;
 use std::net::Ipv4Addr;
 
+use foldhash::HashSet;
 use heddle_model::cgroup::Placement;
 use heddle_model::outbox::Editor;
 use heddle_model::report::{Address, Direction, FailedLookup, Flow, Listener, Method, Owner, Translation, WINDOW_MS};
@@ -27,7 +27,7 @@ pub struct Detail {
 }
 
 pub fn report(world: &World, host: &Host, detail: Detail, now_ms: i64, editor: Editor) {
-    let mut report = Report { world, detail, now_ms, editor, kept: HashSet::new() };
+    let mut report = Report { world, detail, now_ms, editor, kept: HashSet::default() };
     let own = Address { ip: host.ip, prefix_length: 16, from_ms: host.booted_ms, ..Address::default() };
     let bridge = Address { ip: ip(offset(host.pod_network, 1)), prefix_length: 24, ..own.clone() };
     report.put(own);

@@ -1,5 +1,7 @@
 //! Keeps the reports of all probes in step with the world, doing a little at a time.
 
+use std::collections::BTreeSet;
+
 use heddle_model::report::SLICE_MS;
 use heddle_model::{Hello, Key, Outbox, Section};
 
@@ -79,9 +81,10 @@ impl Simulation {
         let owed = (minutes * self.replacements_per_minute) as u64;
         // After a long pause, such as a laptop's sleep, the churn that was missed is dropped.
         self.replacements = self.replacements.max(owed.saturating_sub(self.replacements_per_minute.ceil() as u64));
+        let mut rewired = BTreeSet::new();
         while self.replacements < owed {
             self.replacements += 1;
-            self.replace_a_pod(now_ms);
+            self.replace_a_pod(now_ms, &mut rewired);
         }
         for host in 0..self.probes.len() {
             let (due_ms, step_ms) = (self.probes[host].due_ms, self.detail.step_ms);
@@ -89,11 +92,14 @@ impl Simulation {
                 self.probes[host].due_ms += ((now_ms - due_ms) / step_ms + 1) * step_ms;
                 self.count_crashes(host, now_ms);
                 self.renew(host, now_ms);
+            } else if rewired.contains(&host) {
+                self.renew(host, now_ms);
             }
         }
     }
 
-    fn replace_a_pod(&mut self, now_ms: i64) {
+    /// Adds the hosts whose connections change to `rewired`.
+    fn replace_a_pod(&mut self, now_ms: i64, rewired: &mut BTreeSet<usize>) {
         // The new pod is dated back by its start-up, so that nothing reported of it lies in the future.
         let at_ms = now_ms - STARTUP_MS - FIRST_CALL_MS;
         let (seed, slots) = (self.world.seed.of("churn").at(self.replacements), self.world.slots.len());
@@ -110,12 +116,11 @@ impl Simulation {
         }
         drop(editor);
         self.restructure(world.slots[slot].host, now_ms);
-        self.renew(world.slots[slot].host, now_ms);
+        rewired.insert(world.slots[slot].host);
         // In a large cluster the peers catch up in their turn.
         if self.detail.both_ends {
             let peers = world.slots[slot].links.iter().flat_map(|&link| world.links[link as usize].ends()).flatten();
-            let hosts: std::collections::BTreeSet<_> = peers.map(|peer| world.slots[peer].host).collect();
-            hosts.into_iter().for_each(|host| self.reconnect(host, now_ms));
+            rewired.extend(peers.map(|peer| world.slots[peer].host));
         }
     }
 
@@ -134,10 +139,6 @@ impl Simulation {
 
     fn renew(&self, host: usize, now_ms: i64) {
         node::measure(&self.world, &self.world.hosts[host], now_ms, &mut self.probes[host].node.edit());
-        self.reconnect(host, now_ms);
-    }
-
-    fn reconnect(&self, host: usize, now_ms: i64) {
         network::report(&self.world, &self.world.hosts[host], self.detail, now_ms, self.probes[host].network.edit());
     }
 }

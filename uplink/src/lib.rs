@@ -34,6 +34,8 @@ const COALESCE: Duration = Duration::from_millis(50);
 const PING: Duration = Duration::from_secs(10);
 /// An app that answers no ping, or takes no bytes, for this long is given up.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// Figures that waited longer could leave the window unsent.
+const MOST_BEATS: u64 = 15;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 
@@ -102,6 +104,7 @@ impl Uplink {
         // A random phase keeps probes that reconnect together from beating together.
         let mut beats = interval_at(Instant::now() + HEARTBEAT.mul_f64(rand::random()), HEARTBEAT);
         beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (mut beat, mut beats_per_figures) = (u64::from(rand::random::<u16>()), 1);
         let mut resyncs = Backoff::default();
         let mut last_heard = Instant::now();
         let mut unanswered_ping = None;
@@ -118,6 +121,9 @@ impl Uplink {
                         if let Some(calls) = self.calls.as_ref().filter(|_| !reply.call.is_empty()) {
                             let _ = calls.try_send(reply.call);
                         }
+                        if let Some(ms) = reply.figures_every_ms {
+                            beats_per_figures = u64::from(ms).div_ceil(HEARTBEAT.as_millis() as u64).clamp(1, MOST_BEATS);
+                        }
                         if reply.resync {
                             // An app that refuses every snapshot must not get them in a tight loop.
                             sleep(resyncs.next()).await;
@@ -126,7 +132,9 @@ impl Uplink {
                     }
                 }
                 _ = beats.tick() => {
-                    send(socket, self.outbox.heartbeat(now_ms())).await?;
+                    beat += 1;
+                    let make = if beat.is_multiple_of(beats_per_figures) { Outbox::heartbeat } else { Outbox::light_heartbeat };
+                    send(socket, make(&self.outbox, now_ms())).await?;
                     if unanswered_ping.is_some_and(|sent: Instant| sent.elapsed() > PATIENCE) {
                         return Err(format!("it has not answered for {} s", PATIENCE.as_secs()));
                     }

@@ -1,18 +1,18 @@
 //! The routes that read the map once.
 
 use axum::extract::{Path, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use heddle_model::now_ms;
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
-use super::Api;
 use super::extract::{NamedView, NoParams, Params};
 use super::forward::Chosen;
 use super::principal::Principal;
 use super::problem::problem;
+use super::{Api, gzip};
 use crate::graph::Snapshot;
 use crate::schema::{
     Completions, EdgeDetails, Facets, FindingList, NodeDetails, Problem, Status, View, ViewList, ViewName, ViewParams,
@@ -48,8 +48,12 @@ pub(super) async fn get_view(
     who: Principal,
     NamedView(view): NamedView,
     Params(params): Params<ViewParams>,
+    headers: HeaderMap,
 ) -> Reply {
-    json(&api, &who, params.when(), move |snapshot| Ok(views::render(snapshot, &Request::parse(view, &params)?)?)).await
+    api.read_at(&who.scope, params.when(), move |snapshot| {
+        Ok(gzip::json(&views::render(snapshot, &Request::parse(view, &params)?)?, &headers))
+    })
+    .await
 }
 
 /// An edge and its evidence. Give the parameters of the view that showed it.

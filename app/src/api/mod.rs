@@ -10,6 +10,7 @@ mod document;
 mod extract;
 mod forward;
 mod guard;
+mod gzip;
 mod map;
 mod map_metrics;
 mod metrics;

@@ -16,6 +16,9 @@ use crate::findings::Clue;
 use crate::graph::{Fact, FactId, Origin, Stored};
 use crate::ingest::{Event, Update};
 
+/// About as many records as the processor's cache holds.
+const FETCHED: usize = 2048;
+
 #[derive(Default)]
 pub struct Facts {
     /// Not from a probe: what is wrong with the app's own history.
@@ -121,6 +124,8 @@ impl Facts {
                 self.index.remove(fact);
             }
         }
+        let known = update.entries.iter().take(FETCHED).filter_map(|entry| probe.rows.get(&entry.slot));
+        Stored::fetch_all(&known.map(|row| &*row.stored).collect::<Vec<_>>());
         for entry in update.entries.into_iter().filter(|entry| entry.slot != ANCHOR_SLOT) {
             self.index.enter(probe, entry, update.snapshot, update.received_ms);
         }

@@ -44,7 +44,7 @@ impl Fact {
     /// Brings it into the processor's cache, for a walk that is about to read it.
     #[inline]
     pub fn fetch(&self) {
-        std::hint::black_box((std::mem::discriminant(self.record()), self.stored.meter.is_locked()));
+        self.stored.fetch();
     }
 }
 
@@ -95,6 +95,17 @@ impl Stored {
         self.meter.lock().packed().map_or(i64::MAX, Packed::earliest_ms)
     }
 
+    /// Brings records into the processor's cache together, which is far quicker than one by one as they are updated.
+    pub fn fetch_all(all: &[&Self]) {
+        all.iter().for_each(|it| it.fetch());
+        all.iter().for_each(|it| it.meter.lock().packed().into_iter().for_each(Packed::fetch));
+    }
+
+    #[inline]
+    fn fetch(&self) {
+        std::hint::black_box((std::mem::discriminant(&self.record), self.meter.is_locked()));
+    }
+
     pub fn record_usage(&self, at_ms: i64, usage: Usage) {
         if matches!(self.record, Record::Host(_) | Record::Process(_) | Record::Container(_))
             && let Meter::Usage(readings) = &mut *self.meter.lock()
@@ -105,7 +116,7 @@ impl Stored {
 
     pub fn record_traffic(&self, update: TrafficUpdate) {
         if matches!(self.record, Record::Flow(_) | Record::Translation(_) | Record::FailedLookup(_)) {
-            self.meter.lock().record_traffic(update);
+            self.meter.lock().record_traffic(&update);
         }
     }
 }

@@ -9,8 +9,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::codec::encode_edge;
-use super::format::{Put, TRAFFIC_COLUMNS, Table};
+use super::format::{Put, TRAFFIC_COLUMNS};
 use super::steps::Output;
+use super::table::Rows;
 use crate::graph::{Counts, End, Fact, FactId, Leg, Link, Snapshot};
 
 const ACCRUE_EVERY_MS: i64 = 20_000;
@@ -44,7 +45,7 @@ type Events = [u64; 6];
 struct Pass<'o, 'w> {
     all_figures: bool,
     accruing: Option<Range<i64>>,
-    rows: Vec<(u32, [u64; TRAFFIC_COLUMNS])>,
+    rows: Rows<TRAFFIC_COLUMNS>,
     output: &'o mut Output<'w>,
 }
 
@@ -64,7 +65,7 @@ impl EdgeSteps {
         let settled_ms = graph.at_ms - SLICE_SETTLED_MS;
         let accruing = (settled_ms - self.accrued_ms >= ACCRUE_EVERY_MS)
             .then(|| std::mem::replace(&mut self.accrued_ms, settled_ms)..settled_ms);
-        let mut pass = Pass { all_figures, accruing, rows: Vec::new(), output };
+        let mut pass = Pass { all_figures, accruing, rows: Rows::default(), output };
         let mut flows = graph.flows_changed_since(previous);
         if all_figures || pass.accruing.is_some() {
             graph.flows().try_for_each(|(flow, links)| self.examine(flow, links, &mut pass))?;
@@ -76,7 +77,7 @@ impl EdgeSteps {
         }
         flows.into_iter().try_for_each(|flow| self.examine(flow, graph.links_of(flow), &mut pass))?;
         pass.output.step.removed_edges.sort_unstable();
-        pass.output.step.traffic = Table::of(pass.rows);
+        pass.output.step.traffic = pass.rows.into_table();
         Ok(())
     }
 
@@ -115,7 +116,7 @@ impl EdgeSteps {
             // An edge's state follows from its signs, so a change in them cannot wait.
             if counts.signs() != edge.signs || pass.all_figures && moved() {
                 (edge.signs, edge.written) = (counts.signs(), digest(counts));
-                pass.rows.push((edge.serial, row(&counts, std::mem::take(&mut edge.accrued))));
+                pass.rows.push(edge.serial, row(&counts, std::mem::take(&mut edge.accrued)));
             }
             pass.output.step.removed_edges.extend(recent.is_none().then_some(edge.serial));
             recent.is_some()

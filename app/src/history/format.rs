@@ -70,27 +70,9 @@ pub struct Table {
     /// Each row's serial, less the one before.
     #[prost(uint32, repeated, tag = "1")]
     pub gaps: Vec<u32>,
-    #[prost(uint64, repeated, tag = "2")]
-    pub values: Vec<u64>,
-}
-
-impl Table {
-    pub fn of<const N: usize>(mut rows: Vec<(u32, [u64; N])>) -> Option<Self> {
-        rows.sort_unstable_by_key(|(serial, _)| *serial);
-        let gaps = rows.iter().scan(0, |last, (serial, _)| Some(serial - std::mem::replace(last, *serial))).collect();
-        let values = (0..N).flat_map(|column| rows.iter().map(move |(_, row)| row[column])).collect();
-        (!rows.is_empty()).then_some(Self { gaps, values })
-    }
-
-    /// A column that an older writer did not have reads as 0.
-    pub fn rows<const N: usize>(&self) -> impl Iterator<Item = (u32, [u64; N])> {
-        let serials = self.gaps.iter().scan(0u32, |last, gap| {
-            *last = last.wrapping_add(*gap);
-            Some(*last)
-        });
-        let value = |row, column: usize| self.values.get(column * self.gaps.len() + row).copied().unwrap_or(0);
-        serials.enumerate().map(move |(row, serial)| (serial, std::array::from_fn(|column| value(row, column))))
-    }
+    /// Varints, as in a packed `repeated uint64`.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub values: Bytes,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

@@ -16,6 +16,7 @@ mod roll_call;
 mod segment;
 mod steps;
 mod store;
+mod table;
 #[cfg(test)]
 mod tests;
 pub mod time;

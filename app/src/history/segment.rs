@@ -24,6 +24,8 @@ const LEVEL: i32 = 6;
 pub struct Writer {
     file: File,
     stream: Encoder<'static, Vec<u8>>,
+    /// What the stream has made of the step so far.
+    parts: Vec<Vec<u8>>,
     pub bytes: u64,
 }
 
@@ -33,7 +35,7 @@ impl Writer {
         stream.window_log(WINDOW_LOG)?;
         let mut file = File::create_new(path)?;
         file.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
-        Ok(Self { file, stream, bytes: HEADER_BYTES })
+        Ok(Self { file, stream, parts: Vec::new(), bytes: HEADER_BYTES })
     }
 
     /// Compresses less, and faster. Call it before the first step.
@@ -43,16 +45,23 @@ impl Writer {
 
     /// Takes an early part of the step that [`Writer::append`] will end.
     pub fn begin(&mut self, part: &Step) -> io::Result<()> {
-        self.stream.write_all(&part.encode_to_vec())
+        self.stream.write_all(&part.encode_to_vec())?;
+        // One buffer that grew by doubling would take twice the room of a large step.
+        self.parts.push(self.stream.get_ref().as_slice().into());
+        self.stream.get_mut().clear();
+        Ok(())
     }
 
     /// After an error the stream is out of step with the file, so the writer must be dropped.
     pub fn append(&mut self, at_ms: i64, step: &Step) -> io::Result<()> {
         self.stream.write_all(&step.encode_to_vec())?;
         self.stream.flush()?;
-        let block = block(at_ms, &std::mem::take(self.stream.get_mut()))?;
-        self.file.write_all(&block)?;
-        self.bytes += block.len() as u64;
+        self.parts.push(std::mem::take(self.stream.get_mut()));
+        let parts = std::mem::take(&mut self.parts);
+        for bytes in [block_header(at_ms, &parts)?].iter().chain(&parts) {
+            self.file.write_all(bytes)?;
+        }
+        self.bytes += (BLOCK_HEADER_BYTES + parts.iter().map(Vec::len).sum::<usize>()) as u64;
         Ok(())
     }
 
@@ -63,7 +72,9 @@ impl Writer {
 
 /// Cuts the file to `length` and ends it with its index.
 pub fn seal(path: &Path, length: u64, index: &Index) -> io::Result<()> {
-    let mut tail = block(INDEX_TIME, &index.encode_to_vec())?;
+    let payload = [index.encode_to_vec()];
+    let mut tail = block_header(INDEX_TIME, &payload)?;
+    tail.extend(&payload[0]);
     tail.extend((tail.len() as u32).to_le_bytes());
     let mut file = File::options().append(true).open(path)?;
     file.set_len(length)?;
@@ -142,19 +153,24 @@ impl Reader {
         }
         let mut payload = vec![0; length as usize];
         self.file.read_exact(&mut payload)?;
-        ensure!(checksum(at_ms, &payload) == sum, "the block at byte {} fails its checksum", self.position);
+        ensure!(
+            checksum(at_ms, std::slice::from_ref(&payload)) == sum,
+            "the block at byte {} fails its checksum",
+            self.position
+        );
         self.position = start + u64::from(length);
         Ok(Some((at_ms, payload)))
     }
 }
 
-fn block(at_ms: i64, payload: &[u8]) -> io::Result<Vec<u8>> {
-    let length = u32::try_from(payload.len()).map_err(io::Error::other)?;
-    Ok([&length.to_le_bytes()[..], &at_ms.to_le_bytes(), &checksum(at_ms, payload), payload].concat())
+fn block_header(at_ms: i64, payload: &[Vec<u8>]) -> io::Result<Vec<u8>> {
+    let length = u32::try_from(payload.iter().map(Vec::len).sum::<usize>()).map_err(io::Error::other)?;
+    Ok([&length.to_le_bytes()[..], &at_ms.to_le_bytes(), &checksum(at_ms, payload)].concat())
 }
 
-fn checksum(at_ms: i64, payload: &[u8]) -> [u8; 8] {
-    let mut sum = [0; 8];
-    blake3::Hasher::new().update(&at_ms.to_le_bytes()).update(payload).finalize_xof().fill(&mut sum);
+fn checksum(at_ms: i64, payload: &[Vec<u8>]) -> [u8; 8] {
+    let (mut hasher, mut sum) = (blake3::Hasher::new(), [0; 8]);
+    payload.iter().fold(hasher.update(&at_ms.to_le_bytes()), |hasher, part| hasher.update(part));
+    hasher.finalize_xof().fill(&mut sum);
     sum
 }

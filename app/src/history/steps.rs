@@ -9,8 +9,9 @@ use heddle_model::{Kind, NodeId};
 
 use super::codec::{encode_node, id_bytes};
 use super::edge_steps::EdgeSteps;
-use super::format::{Put, Reporter, Reporters, Step, Table, USAGE_COLUMNS};
+use super::format::{Put, Reporter, Reporters, Step, USAGE_COLUMNS};
 use super::roll_call::Roll;
+use super::table::Rows;
 use crate::graph::{Node, Snapshot};
 use crate::schema::{Condition, Finding};
 
@@ -131,10 +132,12 @@ impl Steps {
                 })?;
             }
         }
-        let mut rows = Vec::new();
+        let mut rows = Rows::default();
         let mut measure = |node: &Arc<Node>| {
-            if let Some((stored, usage)) = self.nodes.get_mut(&node.id).zip(own_usage(node)) {
-                rows.extend((stored.usage.replace(usage) != Some(usage)).then_some((stored.serial, usage)));
+            if let Some((stored, usage)) = self.nodes.get_mut(&node.id).zip(own_usage(node))
+                && stored.usage.replace(usage) != Some(usage)
+            {
+                rows.push(stored.serial, usage);
             }
         };
         if all_figures {
@@ -142,7 +145,7 @@ impl Steps {
         } else {
             touched.into_iter().filter_map(|id| graph.node(id)).for_each(&mut measure);
         }
-        output.step.usage = Table::of(rows);
+        output.step.usage = rows.into_table();
         Ok(())
     }
 }

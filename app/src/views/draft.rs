@@ -129,8 +129,8 @@ impl<'a> Draft<'a> {
     }
 
     pub fn key(&self, strand: &Strand<'_>) -> EdgeKey {
-        let [source, target] = strand.ends.map(|end| self.items[end as usize].id);
-        EdgeKey { source, target, port: strand.port }
+        let id = |end: u32| self.items[end as usize].id;
+        EdgeKey { source: id(strand.ends[0]), target: id(strand.ends[1]), port: strand.port }
     }
 
     pub fn edges(&self) -> Edges<'a> {

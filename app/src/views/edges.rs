@@ -128,7 +128,7 @@ pub fn each_part<'a>(
         for link in links {
             link.flow.fetch();
             let ends = link.legs.first().and_then(|leg| leg.ends.as_ref());
-            ends.into_iter().for_each(|(source, target)| fetch(&[source, target].map(|end| lift(view, end)[0])));
+            ends.into_iter().for_each(|(source, target)| fetch(&(lift(view, source)[0], lift(view, target)[0])));
         }
         for link in links {
             let (stale, protocol) = (link.flow.origin.stale, Some(link.protocol));

@@ -65,7 +65,8 @@ impl Membership {
     /// The edge that a strand counts towards, once each end that is in a folded group has moved to the group.
     /// `None` inside one group.
     pub fn edge_of(&self, draft: &Draft<'_>, strand: &Strand<'_>) -> Option<EdgeKey> {
-        match strand.ends.map(|end| self.folded_group(end as usize).map(|index| self.groups[index].id.0)) {
+        let group = |end: u32| self.folded_group(end as usize).map(|index| self.groups[index].id.0);
+        match [group(strand.ends[0]), group(strand.ends[1])] {
             [None, None] => Some(draft.key(strand)),
             [Some(source), Some(target)] => (source != target).then_some(EdgeKey { source, target, port: None }),
             [source, target] => {

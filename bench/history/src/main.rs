@@ -18,6 +18,9 @@ use heddle_app::views::{self, Request};
 use heddle_model::{Kind, Outbox};
 use heddle_simulate::{Config, Simulation};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const START_MS: i64 = 1_800_000_000_000;
 const HOSTS: u32 = 100;
 const PODS_PER_HOST: u32 = 30;
