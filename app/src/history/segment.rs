@@ -133,8 +133,11 @@ impl Reader {
             self.stopped_early = std::mem::replace(&mut self.position, before) != before;
             return Ok(None);
         };
-        self.stream.write_all(&payload)?;
-        self.stream.flush()?;
+        // zstd takes many flushes in a row with nothing to do for a stream that is stuck.
+        if !payload.is_empty() {
+            self.stream.write_all(&payload)?;
+            self.stream.flush()?;
+        }
         Ok(Some((at_ms, Step::decode(Bytes::from(std::mem::take(self.stream.get_mut())))?)))
     }
 

@@ -154,6 +154,23 @@ fn a_window_finds_the_edge_of_a_job_that_has_gone_and_adds_up_its_connections() 
     assert!(run.store.timeline(None, now, 100).changes.len() == 2);
 }
 
+#[test]
+fn a_long_quiet_time_reads_back() {
+    let folder = TempDir::new().unwrap();
+    let mut run = Run::new(&folder);
+    let live = (0..60).map(|_| run.tick(2)).last().unwrap();
+    assert_eq!(structure(&run.store.moment(live.at_ms).unwrap()), structure(&live));
+}
+
+#[test]
+fn a_step_that_is_written_in_parts_reads_back_whole() {
+    let folder = TempDir::new().unwrap();
+    let mut run = Run::new(&folder);
+    run.world.put_all("node1", (1000..6000).map(|pid| process(pid, "worker", "web-1-main").into()));
+    let live = run.tick(0);
+    assert_eq!(render(&run.store.moment(START).unwrap(), Processes).nodes, render(&live, Processes).nodes);
+}
+
 fn diff(run: &mut Run, from_ms: i64, view: ViewName, expand: bool) -> Diff {
     let (before, after) = (run.store.moment(from_ms).unwrap(), run.tick(1));
     views::compare(&before, &after, &Request::parse(view, &ViewParams::default()).unwrap(), expand).unwrap()

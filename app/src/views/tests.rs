@@ -117,3 +117,22 @@ fn a_bad_parameter_is_named() {
         assert!(error.to_string().contains(named), "{error}");
     }
 }
+
+#[test]
+fn a_namespaces_version_moves_with_its_own_nodes_and_edges_alone() {
+    let mut world = World::shop();
+    let params = ViewParams { namespace: Some("shop".into()), ..ViewParams::default() };
+    let request = Request::parse(ViewName::Pods, &params).unwrap();
+    let mut last = request.version(&world.graph());
+    let mut moved = |world: &mut World| {
+        let version = request.version(&world.graph());
+        std::mem::replace(&mut last, version) != version
+    };
+    world.run_pod(&pod(meta("other", "stranger"), "node1", Some("10.1.1.77")), 77, 77, "sleep");
+    assert!(!moved(&mut world));
+    let flow = call(10, exited("wget", "web-1-main"), "10.1.1.10", "203.0.113.1:443");
+    for (figures, changes) in [(slice(5, 1, 0), true), (slice(5, 2, 0), false), (slice(5, 2, 1), true)] {
+        world.put_traffic("node1", flow.clone(), &traffic(&[figures]));
+        assert_eq!(moved(&mut world), changes, "{figures:?}");
+    }
+}
