@@ -71,10 +71,11 @@ fn fuzz_queries_and_their_completion() {
     let seeds = [
         r#"ns:shop -name:db (cpu>50% OR memory<=1.5Gi) "two \" words""#,
         "label:app=web ip:10.1.0.0/16 restarts>3 NOT is:stale image:/^a.*b$/",
+        r"command: foo(bar|baz) cpu > 4% memory < 10 mb (a|b)-\d+ app:web",
     ];
     heddle_fuzz::text(&seeds, 500, |text| {
         match Query::parse(text) {
-            Ok(query) => _ = query.matches(&pod, &Default::default()),
+            Ok(query) => _ = query.matches(&pod, &Default::default(), &graph),
             Err(error) => assert!(error.span.start <= error.span.end && error.span.end <= text.chars().count()),
         }
         views::complete(&graph, ViewName::Hosts, text, text.chars().count() * 2 / 3);

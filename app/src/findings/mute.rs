@@ -38,11 +38,11 @@ impl Mute {
             let host_name = suspicion.identity.case.and_then(|id| graph.node(id)).map(|host| host.name.clone());
             let cluster = suspicion.identity.cluster.clone();
             let node = schema::Node { name: alias.clone(), cluster, host_name, ..schema::Node::default() };
-            self.query.matches(&node, &Labels::new())
+            self.query.matches(&node, &Labels::new(), graph)
         };
         self.kind == kind.name
             && (self.query.is_empty()
                 || suspicion.alias.as_ref().is_some_and(by_alias)
-                || subjects.any(|node| self.query.matches(&crate::views::describe(graph, node), node.labels())))
+                || subjects.any(|node| self.query.matches(&crate::views::describe(graph, node), node.labels(), graph)))
     }
 }

@@ -24,7 +24,12 @@ pub fn complete<'a>(text: &str, cursor: usize, nodes: impl Iterator<Item = (Node
         }
         _ => None,
     });
-    let (letters, term) = under_cursor.unwrap_or((Vec::new(), Span { start: cursor, end: cursor }));
+    let (mut letters, mut term) = under_cursor.unwrap_or((Vec::new(), Span { start: cursor, end: cursor }));
+    // A word after an empty field reads as its value, but whoever is typing there does not want it replaced.
+    if query.get(cursor).is_some_and(|char| char.is_whitespace()) && letters.iter().all(|letter| letter.at != cursor) {
+        letters.retain(|letter| letter.at < cursor);
+        term.end = cursor;
+    }
     let (before, after) = letters.split_at(letters.partition_point(|letter| letter.at < cursor));
     let Some(split) = lex::split(before) else {
         // With the cursor in a field's name, the value after it stays.
@@ -52,7 +57,7 @@ pub fn complete<'a>(text: &str, cursor: usize, nodes: impl Iterator<Item = (Node
             }
             None => nodes.flat_map(|(_, labels)| labels.keys()).for_each(|key| best.offer(key)),
         },
-        Kind::Number(..) | Kind::Id { .. } => {}
+        Kind::Number(..) | Kind::Id { .. } | Kind::Search(_) => {}
     }
     let help = |value: &str| match field.kind {
         Kind::Choice(choices) => choices.iter().find(|choice| choice.name == value).map_or("", |choice| choice.help),

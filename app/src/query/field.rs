@@ -1,6 +1,10 @@
 //! The fields that a query can name. Parsing, matching and completion all read these tables.
 
+use heddle_model::Kind::{Container, Pod, Service, Workload};
+use regex::Regex;
+
 use super::quantity::Unit;
+use super::subject::Subject;
 use crate::schema::{Condition, Node, NodeKind, Severity};
 
 pub struct Field {
@@ -12,6 +16,7 @@ pub struct Field {
 
 pub type ReadText = fn(&Node) -> Option<&str>;
 pub type ReadNumber = fn(&Node) -> Option<f64>;
+pub type Search = fn(&Subject<'_>, &Regex) -> bool;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -19,6 +24,8 @@ pub enum Kind {
     Whole(ReadText),
     /// `field:value` matches any part of the text.
     Part(ReadText),
+    /// The same for texts that lie in the graph around the node.
+    Search(Search),
     Number(ReadNumber, Unit),
     /// One of a fixed list of words.
     Choice(&'static [Choice]),
@@ -48,19 +55,19 @@ const fn choice(name: &'static str, help: &'static str, holds: fn(&Node) -> bool
 pub static FIELDS: &[Field] = &[
     field(&["name"], "Part of the name", Kind::Part(|node| Some(&node.name))),
     field(&["ns", "namespace", "project"], "Namespace, Compose project or systemd slice", Kind::Whole(namespace)),
-    field(&["host"], "Name of the host that it runs on", Kind::Whole(host)),
+    field(&["host", "hosts", "hostname"], "Name of the host that it runs on", Kind::Whole(host)),
     field(&["label", "labels"], "A label, as key or key=value", Kind::Label),
     field(&["is"], "A property, such as failing or static", Kind::Choice(PROPERTIES)),
-    field(&["image"], "Part of the image name", Kind::Part(|node| node.image.as_deref())),
+    field(&["image", "imagename", "imagetag"], "Part of the image name", Kind::Part(|node| node.image.as_deref())),
     field(&["state", "status"], "State, such as running or exited", Kind::Whole(|node| Some(&node.state))),
-    field(&["cpu"], "CPU in use, as in cpu>50% of one core", Kind::Number(|node| node.metrics.cpu, Unit::Cpu)),
+    field(&["cpu"], "CPU in use, as in cpu>50% of one core", Kind::Number(|node| node.metrics.cpu, Unit::CpuInUse)),
     field(
         &["mem", "memory"],
         "Memory in use, as in mem>1Gi, or mem>90% of its limit",
         Kind::Number(|node| bytes(node.metrics.memory), Unit::BytesOrShare),
     ),
     field(&["restarts"], "Number of restarts", Kind::Number(|node| node.restarts.map(f64::from), Unit::Count)),
-    field(&["ip", "address"], "An address, or a network such as 10.0.0.0/8", Kind::Address),
+    field(&["ip", "address", "ips"], "An address, or a network such as 10.0.0.0/8", Kind::Address),
     field(&["kind"], "Kind of node, such as pod or outside", Kind::Choice(KINDS)),
     field(&["type", "subkind"], "Finer kind, such as Deployment", Kind::Whole(|node| node.subkind.as_deref())),
     field(&["reason"], "Part of the reason for its state", Kind::Part(|node| node.reason.as_deref())),
@@ -84,7 +91,21 @@ pub static FIELDS: &[Field] = &[
         "Memory limit",
         Kind::Number(|node| bytes(node.metrics.memory_limit), Unit::Bytes),
     ),
-    field(&["id"], "The ID of one node", Kind::Id { parents: false }),
+    field(&["command", "cmd"], "Part of the command line", Kind::Search(|it, text| it.runs(text))),
+    field(
+        &["container", "containers"],
+        "Part of its container's name",
+        Kind::Search(|it, text| it.is_in(Container, text)),
+    ),
+    field(&["pod", "pods"], "Part of its pod's name", Kind::Search(|it, text| it.is_in(Pod, text))),
+    field(
+        &["workload", "controller", "kubecontrollers"],
+        "Part of its workload's name",
+        Kind::Search(|it, text| it.is_in(Workload, text)),
+    ),
+    field(&["service", "services"], "Part of its Service's name", Kind::Search(|it, text| it.is_in(Service, text))),
+    field(&["any"], "Part of any name, fact or label", Kind::Search(|it, text| it.mentions(text))),
+    field(&["id"], "The ID of one node, or the start of a container's", Kind::Id { parents: false }),
     field(&["in"], "The ID of a node that contains it", Kind::Id { parents: true }),
 ];
 

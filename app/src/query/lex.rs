@@ -1,5 +1,6 @@
 //! Tokens. Lexing never fails, so that completion can work on a query that is half typed.
 
+use super::{field, pattern};
 use crate::schema::Span;
 
 #[derive(Debug)]
@@ -56,7 +57,7 @@ pub fn tokens(query: &[char]) -> (Vec<Token>, Option<usize>) {
         at += 1;
         let kind = match first {
             _ if first.is_whitespace() => continue,
-            '(' => Kind::Open,
+            '(' if !begins_expression(&query[start..]) => Kind::Open,
             ')' => Kind::Close,
             '-' | '!' => Kind::Not,
             _ => {
@@ -70,13 +71,53 @@ pub fn tokens(query: &[char]) -> (Vec<Token>, Option<usize>) {
                 }
             }
         };
-        tokens.push(Token { kind, span: Span { start, end: at } });
+        let token = Token { kind, span: Span { start, end: at } };
+        match (tokens.last_mut(), token.kind) {
+            (Some(Token { kind: Kind::Term(last), span }), Kind::Term(letters)) if continues(last, &letters) => {
+                last.extend(letters);
+                span.end = token.span.end;
+            }
+            (_, kind) => tokens.push(Token { kind, ..token }),
+        }
     }
     (tokens, open_quote)
 }
 
+/// Whether only spaces part one term, as Scope's search allowed: `pid: 1`, `cpu > 4%`, `memory < 10 mb`.
+fn continues(term: &[Letter], next: &[Letter]) -> bool {
+    const UNITS: [&str; 9] = ["%", "kb", "mb", "gb", "tb", "kib", "mib", "gib", "tib"];
+    match split(term) {
+        None => split(next).is_some_and(|next| next.field.is_empty()) && field::find(&text(term)).is_some(),
+        Some(Split { field, value: [], .. }) => !field.is_empty() && split(next).is_none_or(|next| !is_field(&next)),
+        Some(Split { operator, value: [.., last], .. }) => {
+            operator.orders() && last.char.is_ascii_digit() && UNITS.contains(&&*text(next).to_lowercase())
+        }
+    }
+}
+
+fn is_field(split: &Split<'_>) -> bool {
+    field::find(&text(split.field)).is_some()
+}
+
+/// The length of the parenthesis that `rest` begins with, if it closes before any space or quote.
+fn tight_group(rest: &[char]) -> Option<usize> {
+    let mut depth = 0;
+    let closes = |char: &char| {
+        depth += i32::from(*char == '(') - i32::from(*char == ')');
+        depth == 0
+    };
+    rest.iter().take_while(|char| !char.is_whitespace() && **char != '"').position(closes).map(|last| last + 1)
+}
+
+/// Whether a parenthesis is the start of a regular expression, such as `(web|api)-1`.
+fn begins_expression(rest: &[char]) -> bool {
+    let goes_on = |length: usize| rest.get(length).is_some_and(|char| !ends_term(*char));
+    tight_group(rest).is_some_and(|length| rest[..length].contains(&'|') && goes_on(length))
+}
+
 fn term(query: &[char], mut at: usize, open_quote: &mut Option<usize>) -> (Vec<Letter>, usize) {
     let mut letters = Vec::new();
+    let mut group_end = 0;
     while let Some(&char) = query.get(at) {
         let quoted = open_quote.is_some();
         match (char, query.get(at + 1)) {
@@ -85,7 +126,13 @@ fn term(query: &[char], mut at: usize, open_quote: &mut Option<usize>) -> (Vec<L
                 at += 1;
                 letters.push(Letter { char, quoted, at });
             }
-            _ if !quoted && ends_term(char) => break,
+            ('(', _) if !quoted && at >= group_end => {
+                let keyword = matches!(&*text(&letters), "OR" | "AND" | "NOT");
+                let Some(length) = tight_group(&query[at..]).filter(|_| !keyword) else { break };
+                group_end = at + length;
+                letters.push(Letter { char, quoted, at });
+            }
+            _ if !quoted && at >= group_end && ends_term(char) => break,
             _ => letters.push(Letter { char, quoted, at }),
         }
         at += 1;
@@ -99,7 +146,7 @@ fn ends_term(char: char) -> bool {
 
 /// `value` as it must be written to stand for itself after a field.
 pub fn quote(value: &str) -> String {
-    let special = |char| ends_term(char) || matches!(char, '"' | ',' | '*' | '<' | '>' | '=' | '!');
+    let special = |char| ends_term(char) || "\",*+<>=!".contains(char) || pattern::SIGNS.contains(char);
     if value.contains(special) { force_quote(value) } else { value.to_owned() }
 }
 

@@ -1,13 +1,15 @@
 //! The query language of the UI, `?q=`, the CLI and mutes.
 //!
 //! `lex` cuts the text into tokens, `parse` builds the tree, and `term` turns one token into a test
-//! of a node. All the work is done in parsing, so that matching allocates nothing.
+//! of a node. The work is done in parsing, so that matching is cheap.
 
 mod complete;
 mod field;
 mod lex;
 mod parse;
+mod pattern;
 mod quantity;
+mod subject;
 mod term;
 #[cfg(test)]
 mod tests;
@@ -21,7 +23,9 @@ pub use complete::complete;
 pub(crate) use field::nearest;
 pub use lex::quote;
 
+use crate::graph::Snapshot;
 use crate::schema::{Node, Span};
+use subject::Subject;
 use term::Term;
 
 /// The most characters in a query.
@@ -43,8 +47,8 @@ impl Query {
         Ok(Self { root: parse::parse(text)?, text: text.to_owned() })
     }
 
-    pub fn matches(&self, node: &Node, labels: &Labels) -> bool {
-        self.root.as_ref().is_none_or(|root| root.matches(node, labels))
+    pub fn matches(&self, node: &Node, labels: &Labels, graph: &Snapshot) -> bool {
+        self.root.as_ref().is_none_or(|root| root.matches(&Subject { node, labels, graph }))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -94,12 +98,12 @@ enum Expression {
 }
 
 impl Expression {
-    fn matches(&self, node: &Node, labels: &Labels) -> bool {
+    fn matches(&self, subject: &Subject<'_>) -> bool {
         match self {
-            Self::Term(term) => term.matches(node, labels),
-            Self::Not(inner) => !inner.matches(node, labels),
-            Self::All(parts) => parts.iter().all(|part| part.matches(node, labels)),
-            Self::Any(parts) => parts.iter().any(|part| part.matches(node, labels)),
+            Self::Term(term) => term.matches(subject),
+            Self::Not(inner) => !inner.matches(subject),
+            Self::All(parts) => parts.iter().all(|part| part.matches(subject)),
+            Self::Any(parts) => parts.iter().any(|part| part.matches(subject)),
         }
     }
 }

@@ -4,6 +4,8 @@
 pub enum Unit {
     /// Read into percent of one core.
     Cpu,
+    /// The same, where a bare number is a percentage too, as it is shown.
+    CpuInUse,
     Bytes,
     /// Bytes, or a percentage of the memory limit.
     BytesOrShare,
@@ -23,7 +25,7 @@ impl Unit {
             _ => self.amount(&text),
         };
         amount.ok_or(match self {
-            Self::Cpu => "write CPU with a unit, as 50% of one core, 500m or 2cores",
+            Self::Cpu | Self::CpuInUse => "write CPU with a unit, as 50% of one core, 500m or 2cores",
             Self::Bytes => "write bytes, as 4096, 200M or 1.5Gi",
             Self::BytesOrShare => "write bytes, as 200M or 1.5Gi, or a share of the limit, as 90%",
             Self::Count => "write a number, such as 3",
@@ -35,7 +37,9 @@ impl Unit {
         let unit = text.trim_start_matches(|char: char| char.is_ascii_digit() || char == '.');
         let number: f64 = text.strip_suffix(unit)?.parse().ok()?;
         match (self, unit) {
-            // A bare number is cores to Kubernetes and percent to the API, so neither is assumed.
+            (Self::CpuInUse, "") => Some(number),
+            (Self::CpuInUse, _) => Self::Cpu.amount(text),
+            // A bare request or limit is cores to Kubernetes and percent to the API, so neither is assumed.
             (Self::Cpu, "") => (number == 0.0).then_some(0.0),
             (Self::Cpu | Self::BytesOrShare, "%") | (Self::Count, "") => Some(number),
             (Self::Cpu, "m") => Some(number / 10.0),

@@ -4,19 +4,24 @@ use std::io::Write;
 use std::net::IpAddr;
 
 use heddle_model::NodeId;
-use heddle_model::report::Labels;
 use ipnet::IpNet;
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 
-use super::field::{self, Choice, Field, Kind, ReadNumber, ReadText};
+use super::field::{self, Choice, Field, Kind, ReadNumber, ReadText, Search};
 use super::lex::{self, Letter, Operator, Split};
+use super::pattern::{self, pattern};
 use super::quantity::Unit;
+use super::subject::Subject;
 use super::{Error, Expression};
-use crate::schema::{Node, Span};
+use crate::schema::Span;
+
+/// The fewest digits that are taken for the start of a container's ID.
+const LEAST_ID_DIGITS: usize = 4;
 
 #[derive(Clone, Debug)]
 pub enum Term {
     Text(ReadText, Regex),
+    Search(Search, Regex),
     Number(ReadNumber, Operator, f64),
     Choice(&'static Choice),
     Label { key: Regex, value: Option<Regex> },
@@ -27,8 +32,10 @@ pub enum Term {
 }
 
 impl Term {
-    pub fn matches(&self, node: &Node, labels: &Labels) -> bool {
+    pub fn matches(&self, subject: &Subject<'_>) -> bool {
+        let Subject { node, labels, .. } = *subject;
         match self {
+            Self::Search(search, pattern) => search(subject, pattern),
             Self::Text(read, pattern) => read(node).is_some_and(|text| pattern.is_match(text)),
             Self::Number(read, operator, bound) => read(node).is_some_and(|number| match operator {
                 Operator::Less => number < *bound,
@@ -62,33 +69,34 @@ pub(super) fn parse(letters: &[Letter], span: &Span) -> Result<Expression, Error
     match field::find(&name) {
         Some(field) if !quoted => field_term(field, &name, &split, span),
         _ if quoted || network(&lex::text(letters)).is_some() => word(letters, span),
-        _ => unknown_field(&name, &split, letters, span).map_or_else(|| word(letters, span), Err),
+        _ => unknown_field(&name, &split, letters, span).map_or_else(|| word_or_label(&split, letters, span), Err),
     }
 }
 
-/// Nothing, if the term is plainly not meant as a field: `nginx:1.25`, `10.0.0.1:80`, `https://host`.
+/// Nothing, if the term may be text or a label: `nginx:1.25`, `https://host`, `app:web`.
 fn unknown_field(name: &str, split: &Split, letters: &[Letter], span: &Span) -> Option<Error> {
     let value = lex::text(split.value);
     let quoted = lex::force_quote(&lex::text(letters));
     let names = field::FIELDS.iter().flat_map(|field| field.names).copied();
     let advice = match (field::nearest(name, names), split.operator) {
         (Some(known), _) => format!("did you mean `{known}`? To search for the text, write {quoted}"),
-        (None, Operator::Colon) => {
-            let could_be_field = !name.is_empty() && name.chars().all(|char| char.is_ascii_alphabetic());
-            let tag = value.trim_start_matches('v').starts_with(|char: char| char.is_ascii_digit());
-            if !could_be_field || tag || value == "latest" || value.starts_with(['/', ':']) {
-                return None;
-            }
-            format!("the usual ones are name, ns, host, label, is and image. To search for the text, write {quoted}")
-        }
+        (None, Operator::Colon) => return None,
         _ if name.is_empty() => {
-            let message = "a field must come before this, with no space, as in cpu>50%; or quote it to search for it";
+            let message = "a field must come before this, as in cpu>50%; or quote it to search for it";
             return Some(Error::new(split.span.clone(), message));
         }
         (None, Operator::Equal) => format!("for a label write label:{name}={value}, or for the text {quoted}"),
         (None, _) => format!("cpu, mem and restarts can be compared. To search for the text, write {quoted}"),
     };
     Some(Error::new(lex::span(split.field, span), format!("there is no field `{name}`; {advice}")))
+}
+
+/// In Scope's search, part of a label's key is a field too.
+fn word_or_label(split: &Split, letters: &[Letter], span: &Span) -> Result<Expression, Error> {
+    let word = word(letters, span)?;
+    let Some(key) = pattern::part_of_key(split.field).filter(|_| !split.value.is_empty()) else { return Ok(word) };
+    let label = Term::Label { key, value: Some(pattern(&[split.value], false, span)?) };
+    Ok(Expression::Any(vec![word, Expression::Term(label)]))
 }
 
 fn word(letters: &[Letter], span: &Span) -> Result<Expression, Error> {
@@ -128,14 +136,14 @@ fn field_term(field: &Field, name: &str, split: &Split, span: &Span) -> Result<E
     let expression = match field.kind {
         Kind::Whole(read) => Expression::Term(Term::Text(read, pattern(&values, true, span)?)),
         Kind::Part(read) => Expression::Term(Term::Text(read, pattern(&values, operator != Operator::Colon, span)?)),
+        Kind::Search(search) => {
+            Expression::Term(Term::Search(search, pattern(&values, operator != Operator::Colon, span)?))
+        }
         Kind::Label => label(split.value, span)?,
         Kind::Number(read, unit) => each(&|value| number(read, unit, operator, name, &lex::text(value)))?,
         Kind::Choice(choices) => each(&|value| choice(choices, name, &lex::text(value)))?,
         Kind::Address => each(&|value| address(value, span))?,
-        Kind::Id { parents } => each(&|value| {
-            let id = lex::text(value).parse::<NodeId>().map_err(|error| error.to_string())?;
-            Ok(if parents { Term::Parent(id) } else { Term::Id(id) })
-        })?,
+        Kind::Id { parents } => each(&|value| id(&lex::text(value), parents))?,
     };
     Ok(negate_if(operator == Operator::NotEqual, expression))
 }
@@ -157,9 +165,18 @@ fn choice(choices: &'static [Choice], name: &str, text: &str) -> Result<Term, St
     })
 }
 
+fn id(text: &str, parents: bool) -> Result<Term, String> {
+    if !parents && text.len() >= LEAST_ID_DIGITS && text.chars().all(|char| char.is_ascii_hexdigit()) {
+        let start = Regex::new(&format!("(?i)^{text}")).map_err(|error| error.to_string())?;
+        return Ok(Term::Search(|subject, start| subject.has_runtime_id(start), start));
+    }
+    let id = text.parse::<NodeId>().map_err(|error| error.to_string())?;
+    Ok(if parents { Term::Parent(id) } else { Term::Id(id) })
+}
+
 fn address(value: &[Letter], span: &Span) -> Result<Term, String> {
     let text = lex::text(value);
-    if value.iter().any(|letter| letter.is('*')) {
+    if value.iter().any(|letter| letter.is('*')) || pattern::is_regex(value) {
         return pattern(&[value], true, span).map(Term::AddressText).map_err(|error| error.message);
     }
     let advice = || format!("`{text}` is no address; write one whole, or as 10.0.0.0/8 or 10.1.*");
@@ -179,7 +196,7 @@ fn label(letters: &[Letter], span: &Span) -> Result<Expression, Error> {
     };
     let negated = equals > 0 && letters[equals - 1].is('!');
     let key = pattern(&alternatives(&letters[..equals - usize::from(negated)], span, lacks_key)?, true, span)?;
-    let values: Vec<_> = letters[equals + 1..].split(|letter| letter.is(',')).collect();
+    let values: Vec<_> = pattern::alternatives(&letters[equals + 1..]).collect();
     if let Some(second) = letters[equals + 1..].iter().find(|letter| letter.is('=')) {
         let message = "commas separate the values of one label; give each label a term of its own, or quote the value";
         return Err(Error::new(lex::span(&[*second], span), message));
@@ -192,22 +209,8 @@ fn alternatives<'a>(
     span: &Span,
     if_empty: impl FnOnce() -> String,
 ) -> Result<Vec<&'a [Letter]>, Error> {
-    let values: Vec<_> = letters.split(|letter| letter.is(',')).filter(|value| !value.is_empty()).collect();
+    let values: Vec<_> = pattern::alternatives(letters).filter(|value| !value.is_empty()).collect();
     if values.is_empty() { Err(Error::new(span.clone(), if_empty())) } else { Ok(values) }
-}
-
-/// Matches any of `values`, in either case. A value with a `*` always covers the whole text.
-fn pattern(values: &[&[Letter]], whole: bool, span: &Span) -> Result<Regex, Error> {
-    let branches = values.iter().map(|value| {
-        let pieces: Vec<_> = value.split(|letter| letter.is('*')).map(|it| regex::escape(&lex::text(it))).collect();
-        if whole || pieces.len() > 1 { format!("^{}$", pieces.join(".*")) } else { pieces.concat() }
-    });
-    RegexBuilder::new(&branches.collect::<Vec<_>>().join("|"))
-        .case_insensitive(true)
-        .dot_matches_new_line(true)
-        .size_limit(1 << 20)
-        .build()
-        .map_err(|_| Error::new(span.clone(), "this term is too complex; use fewer alternatives or fewer *"))
 }
 
 fn any(terms: Vec<Term>) -> Expression {

@@ -3,7 +3,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::schema::{Completions, Condition, Id, Metrics, NodeKind, PodIdentity, Severity};
+use crate::example::{World, names};
+use crate::schema::{Completions, Condition, Id, Metrics, NodeKind, PodIdentity, Severity, ViewName, ViewParams};
 
 const ODD: &str = "<b>Ünï \"q\",*(x)\\";
 
@@ -48,7 +49,7 @@ fn nodes() -> Vec<(Node, Labels)> {
 fn check(cases: &[(&str, &str)]) {
     for (text, expected) in cases {
         let query = Query::parse(text).unwrap_or_else(|error| panic!("{text}: {error}"));
-        let found = nodes().into_iter().filter(|(node, labels)| query.matches(node, labels));
+        let found = nodes().into_iter().filter(|(node, labels)| query.matches(node, labels, &Snapshot::default()));
         let names: Vec<_> = found.map(|(node, _)| node.name.replace(ODD, "odd")).collect();
         assert_eq!(&names.join(" "), expected, "{text}");
     }
@@ -131,6 +132,54 @@ fn comparisons_read_units_and_skip_unknown_values() {
 }
 
 #[test]
+fn scopes_search_terms_mean_what_they_did() {
+    check(&[
+        ("name: db", "db-0"),
+        ("cpu > 4%", "web-1 db-0 api"),
+        ("cpu >80", "db-0"),
+        ("memory < 10mb", "agent"),
+        ("Memory > 1 GB shop", "db-0"),
+        ("web|agent", "web-1 agent"),
+        ("name: a(pi|gent)", "api agent"),
+        ("(web|db)-\\d{1,2}", "web-1 db-0"),
+        ("(name:web|db)", "web-1 db-0"),
+        ("NOT(web|db) kind:pod", "api agent"),
+        ("^a.*t$", "agent"),
+        ("ns:^kube|staging", "api agent"),
+        ("\"web|agent\"", ""),
+        ("web[", ""),
+        ("10.0.0.*", "web-1 db-0"),
+        ("ip:0.0.*", ""),
+        ("imagetag:1.25", "web-1"),
+        ("tier: front", "web-1"),
+        ("kubernetesioname:post", "db-0"),
+        ("postgres:16", "db-0"),
+    ]);
+}
+
+#[test]
+fn some_fields_look_at_what_is_around_a_node() {
+    let mut world = World::shop();
+    let mut container = crate::example::container("0a1b2c3d");
+    (container.name, container.command) = ("lone".into(), vec!["serve".into(), "--mode=foobaz".into()]);
+    world.put("node1", container);
+    for (query, expected) in [
+        ("command: foo(bar|baz)", "lone"),
+        ("command:\"serve --mode\"", "lone"),
+        ("id:0A1B", "lone"),
+        ("id:1b2c", ""),
+        ("pods:db", "db-0-main"),
+        ("services:api hosts:node2", "api-2-main"),
+        ("kubecontrollers=web", "web-1-main"),
+        ("any:foobaz", "lone"),
+        ("any:node1 -is:system", "api-1-main lone web-1-main"),
+    ] {
+        let view = world.view_with(ViewName::Containers, ViewParams { q: Some(query.into()), ..Default::default() });
+        assert_eq!(names(&view).join(" "), expected, "{query}");
+    }
+}
+
+#[test]
 fn negation_binds_tightest_and_or_loosest() {
     check(&[
         ("web OR shop db", "web-1 db-0"),
@@ -147,14 +196,14 @@ fn errors_point_at_the_place_and_say_what_to_write() {
     for (text, place, advice) in [
         ("ünï nmae:web", "nmae", "did you mean `name`?"),
         ("restart:3", "restart", "did you mean `restarts`?"),
-        ("redis:alpine", "redis", "write \"redis:alpine\""),
         ("app=web", "app", "label:app=web"),
         ("web is:ok,statc", "statc", "did you mean `static`?"),
         ("kind:zebra", "zebra", "choose from process, container"),
-        ("cpu>50", "50", "with a unit"),
+        ("cpu.limit>50", "50", "with a unit"),
         ("mem>1Xi", "1Xi", "1.5Gi"),
-        ("cpu > 5%", ">", "no space"),
+        ("web > 5%", ">", "a field must come before"),
         ("web cpu>", "cpu>", "needs a value"),
+        ("ns: is:ok", "ns:", "needs a value"),
         ("name>=a", ">=", "not a number"),
         ("ip:10.0", "10.0", "no address"),
         ("label:=a", "label:=a", "needs a key"),
@@ -198,6 +247,8 @@ fn completion_offers_fields_then_the_values_in_use() {
     assert_eq!(completed("(ns:s|)"), ["(ns:shop)", "(ns:shop-staging)", "(ns:kube-system)"]);
     assert_eq!(completed("ns:shop,k|x,a"), ["ns:shop,kube-system,a"]);
     assert_eq!(completed("is:sta|"), ["is:stale", "is:static"]);
+    assert_eq!(completed("ns:k| web"), ["ns:kube-system web"]);
+    assert_eq!(completed("host:| web"), ["host:node1 web", "host:node10 web"]);
     assert_eq!(completed("label:ti|"), ["label:tier"]);
     assert_eq!(completed("label:tier=\"fr|"), ["label:tier=\"front end\""]);
     assert_eq!(completed("nothing:|"), [""; 0]);
@@ -215,7 +266,7 @@ proptest! {
 
     #[test]
     fn any_text_parses_or_is_refused_within_its_bounds(
-        text in r#"(name|label|cpu|is|OR|[ ()"\\:=<>!,*/ü1a-]){0,12}"#,
+        text in r#"(name|label|cpu|is|OR|[ ()"\\:=<>!,*/ü1a|^.-]){0,12}"#,
         cursor in 0..40_usize,
     ) {
         let length = text.chars().count();

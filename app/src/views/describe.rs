@@ -183,7 +183,7 @@ fn addresses(node: &Node) -> Vec<IpAddr> {
     held
 }
 
-fn node_kind(kind: Kind) -> NodeKind {
+pub fn node_kind(kind: Kind) -> NodeKind {
     match kind {
         Kind::Process => NodeKind::Process,
         Kind::Container => NodeKind::Container,

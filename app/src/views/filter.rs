@@ -75,7 +75,9 @@ pub fn apply(draft: &mut Draft<'_>, request: &Request) -> Result<(), Error> {
     }
     if let Some(query) = &request.query {
         let graph = draft.graph;
-        draft.keep(|_, item| query.matches(&item.brief.describe(graph, item.node), describe::labels(graph, item.node)));
+        draft.keep(|_, item| {
+            query.matches(&item.brief.describe(graph, item.node), describe::labels(graph, item.node), graph)
+        });
     }
     Ok(())
 }

@@ -23,8 +23,9 @@ use heddle_model::{Kind, NodeId};
 
 pub use changes::diff;
 pub use compare::{compare, own_changes};
-pub use describe::describe;
+pub use describe::{describe, node_kind};
 pub use edge_details::edge;
+pub use facts::of as facts;
 pub use node_details::node;
 pub use request::{Error, Request};
 
