@@ -21,6 +21,7 @@ pub struct KeySet {
 struct Key {
     kty: String,
     kid: Option<String>,
+    r#use: Option<String>,
     n: String,
     e: String,
     x: String,
@@ -49,7 +50,8 @@ pub fn verify(token: &str, keys: &KeySet, expected: &Expected<'_>) -> Result<Cla
         Some((signed, decode(signature)?, header, serde_json::from_slice::<Claims>(&decode(claims)?).ok()?))
     };
     let (signed, signature, header, claims) = read().context("the ID token is not a signed JWT")?;
-    let mut named = keys.keys.iter().filter(|key| header.kid.is_none() || key.kid == header.kid);
+    let for_signing = keys.keys.iter().filter(|key| key.r#use.as_deref().is_none_or(|purpose| purpose == "sig"));
+    let mut named = for_signing.filter(|key| header.kid.is_none() || key.kid == header.kid);
     ensure!(
         header.crit.is_none() && named.any(|key| key.verify(&header.alg, signed.as_bytes(), &signature).is_some()),
         "none of the provider's keys confirms the ID token's {:.20} signature",
@@ -67,6 +69,9 @@ pub fn verify(token: &str, keys: &KeySet, expected: &Expected<'_>) -> Result<Cla
     ensure!(text("sub").is_some(), "the ID token names nobody");
     let live = claims.get("exp").and_then(Value::as_f64).is_some_and(|end| (expected.now_s - LEEWAY_S) as f64 <= end);
     ensure!(live, "the ID token has expired; compare the app's clock with the provider's");
+    let early =
+        claims.get("nbf").and_then(Value::as_f64).is_some_and(|start| start > (expected.now_s + LEEWAY_S) as f64);
+    ensure!(!early, "the ID token is not valid yet; compare the app's clock with the provider's");
     Ok(claims)
 }
 
@@ -112,7 +117,15 @@ mod tests {
         let token = format!("{signed}.{}", BASE64URL_NOPAD.encode(pair(signer).sign(signed.as_bytes()).as_ref()));
         let key = Key { kty: "OKP".into(), x: BASE64URL_NOPAD.encode(pair(1).public_key().as_ref()), ..Key::default() };
         let expected = Expected { issuer: "issuer", client_id: "us", nonce: "nonce", now_s: 900 };
-        verify(&token, &KeySet { keys: vec![key] }, &expected).map(drop).map_err(|error| error.to_string())
+        let for_encryption = Key {
+            kty: "OKP".into(),
+            r#use: Some("enc".into()),
+            x: BASE64URL_NOPAD.encode(pair(3).public_key().as_ref()),
+            ..Key::default()
+        };
+        verify(&token, &KeySet { keys: vec![key, for_encryption] }, &expected)
+            .map(drop)
+            .map_err(|error| error.to_string())
     }
 
     #[test]
@@ -121,6 +134,7 @@ mod tests {
         assert_eq!(check("EdDSA", 1, json!({ "aud": ["them", "us"], "azp": "us" })), Ok(()));
         for (algorithm, signer, change, cause) in [
             ("EdDSA", 2, json!({}), "signature"),
+            ("EdDSA", 3, json!({}), "signature"),
             ("none", 1, json!({}), "signature"),
             ("HS256", 1, json!({}), "signature"),
             ("EdDSA", 1, json!({ "iss": "other" }), "another issuer"),
@@ -128,6 +142,9 @@ mod tests {
             ("EdDSA", 1, json!({ "aud": ["them", "us"], "azp": "them" }), "another client"),
             ("EdDSA", 1, json!({ "nonce": null }), "another login"),
             ("EdDSA", 1, json!({ "exp": 700 }), "expired"),
+            ("EdDSA", 1, json!({ "exp": null }), "expired"),
+            ("EdDSA", 1, json!({ "nbf": 1100 }), "not valid yet"),
+            ("EdDSA", 1, json!({ "aud": ["them", "us"] }), "another client"),
         ] {
             assert!(check(algorithm, signer, change).unwrap_err().contains(cause), "{algorithm}: {cause}");
         }
