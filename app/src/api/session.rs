@@ -48,7 +48,7 @@ pub(super) async fn log_in(
     let (address, now) = (api.access.address(&headers, peer), now_ms());
     let (principal, value) = api.access.log_in(&login.token, address, now).inspect_err(|refusal| {
         // Strangers get only so many lines in the audit log.
-        if api.access.count_failure(address, &rand::random::<u64>().to_string(), now).is_ok() {
+        if api.access.count_failure(address, now).is_ok() {
             api.audit_failed_login("", Via::Token, address, &refusal.detail);
         }
     })?;

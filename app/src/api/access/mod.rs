@@ -178,8 +178,9 @@ impl Access {
     }
 
     /// Counts a failed login that had no token, and refuses once there have been too many.
-    pub fn count_failure(&self, address: IpAddr, attempt: &str, now_ms: i64) -> Result<(), Problem> {
-        self.attempts.wrong(Door::Provider, address, attempt, now_ms)
+    pub fn count_failure(&self, address: IpAddr, now_ms: i64) -> Result<(), Problem> {
+        // Only different tokens count, so each failure is given one of its own.
+        self.attempts.wrong(Door::Provider, address, &rand::random::<u64>().to_string(), now_ms)
     }
 
     pub fn check_failures(&self, address: IpAddr, now_ms: i64) -> Result<(), Problem> {

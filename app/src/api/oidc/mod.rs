@@ -109,7 +109,7 @@ pub(super) async fn finish(
             }
         },
     };
-    access.count_failure(address, &rand::random::<u64>().to_string(), now)?;
+    access.count_failure(address, now)?;
     api.audit_failed_login(&name, Via::Oidc, address, &cause);
     Ok(redirect(&provider.page(&link, Some(outcome)), cookies))
 }
