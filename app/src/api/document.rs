@@ -1,6 +1,7 @@
 //! The OpenAPI document, made from the routes that are served.
 
 use axum::Json;
+use axum::http::Method;
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, RefOr, ResponseBuilder};
@@ -32,7 +33,12 @@ pub fn openapi() -> openapi::OpenApi {
     let failure =
         ResponseBuilder::new().description("What is wrong, and what to do").content(MEDIA_TYPE, problem).build();
     for (route, path) in &mut document.paths.paths {
-        for operation in [&mut path.get, &mut path.post, &mut path.delete].into_iter().flatten() {
+        let methods =
+            [(Method::GET, &mut path.get), (Method::POST, &mut path.post), (Method::DELETE, &mut path.delete)];
+        for (method, operation) in methods {
+            let Some(operation) = operation else { continue };
+            let caller = super::rules::of(&method, route).map(|rule| ("x-caller", rule.in_words()));
+            operation.extensions = Some(caller.into_iter().collect());
             operation.responses.responses.insert("default".into(), failure.clone().into());
             // Routes that take the document's own security are those for people.
             if operation.security.is_none() && super::forward::reads_a_shard(route) {

@@ -45,7 +45,7 @@ pub(super) fn reads_a_shard(route: &str) -> bool {
 /// Whether the route has a use of its own for `cluster`, besides the choice of a shard.
 fn takes_cluster(route: &str) -> bool {
     let below_view = route.strip_prefix("/api/v1/views/{view}").is_some_and(|rest| rest != "/completions");
-    below_view || route.starts_with("/api/v1/policy") || route == "/api/v1/diff"
+    below_view || route.starts_with("/api/v1/policy") || route.starts_with("/api/topology") || route == "/api/v1/diff"
 }
 
 pub(super) async fn route(

@@ -25,6 +25,7 @@ mod probes;
 mod problem;
 mod refusals;
 mod rules;
+mod scope;
 mod server;
 mod session;
 mod streams;
@@ -197,6 +198,12 @@ fn routes() -> OpenApiRouter<Api> {
         .routes(routes!(policies::get_policies))
         .routes(routes!(policies::check_policies))
         .routes(routes!(metrics::get_metrics))
+        .routes(routes!(scope::scope_app))
+        .routes(routes!(scope::scope_probes))
+        .routes(routes!(scope::scope_topologies))
+        .routes(routes!(scope::scope_topology))
+        .routes(routes!(scope::socket::scope_changes))
+        .routes(routes!(scope::scope_node))
 }
 
 fn router(api: Api) -> Router {

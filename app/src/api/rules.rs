@@ -16,6 +16,17 @@ pub(super) enum Rule {
     Unlimited(Role),
 }
 
+impl Rule {
+    pub fn in_words(self) -> String {
+        match self {
+            Self::Open => "anyone".into(),
+            Self::Probe => "a probe".into(),
+            Self::Role(role) => role.name().into(),
+            Self::Unlimited(role) => format!("{} of all namespaces", role.name()),
+        }
+    }
+}
+
 const RULES: &[(Method, &str, Rule)] = &[
     (Method::GET, "/healthz", Rule::Open),
     (Method::GET, "/readyz", Rule::Open),
@@ -48,6 +59,12 @@ const RULES: &[(Method, &str, Rule)] = &[
     (Method::GET, "/api/v1/facets", Rule::Role(Viewer)),
     (Method::GET, "/api/v1/findings", Rule::Role(Viewer)),
     (Method::GET, "/api/v1/status", Rule::Role(Viewer)),
+    (Method::GET, "/api", Rule::Role(Viewer)),
+    (Method::GET, "/api/probes", Rule::Unlimited(Viewer)),
+    (Method::GET, "/api/topology", Rule::Role(Viewer)),
+    (Method::GET, "/api/topology/{topology}", Rule::Role(Viewer)),
+    (Method::GET, "/api/topology/{topology}/ws", Rule::Role(Viewer)),
+    (Method::GET, "/api/topology/{topology}/{id}", Rule::Role(Viewer)),
 ];
 
 pub(super) fn of(method: &Method, path: &str) -> Option<Rule> {

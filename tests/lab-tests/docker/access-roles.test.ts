@@ -41,6 +41,12 @@ const ADMITTED: Record<string, string[]> = {
   'GET /api/v1/facets': VIEWERS,
   'GET /api/v1/findings': VIEWERS,
   'GET /api/v1/status': VIEWERS,
+  'GET /api': VIEWERS,
+  'GET /api/probes': ['viewer', ...OPERATORS],
+  'GET /api/topology': VIEWERS,
+  'GET /api/topology/{topology}': VIEWERS,
+  'GET /api/topology/{topology}/ws': VIEWERS,
+  'GET /api/topology/{topology}/{id}': VIEWERS,
 };
 const VIEWS: ViewName[] = ['processes', 'containers', 'images', 'pods', 'workloads', 'services', 'namespaces', 'hosts'];
 
@@ -112,6 +118,9 @@ describe.concurrent('roles', () => {
       for (const { id } of view.edges) replies.push((await limited.request(`${route}/edges/${id}`)).text);
       for (const { id } of view.nodes) replies.push((await limited.request(`/api/v1/nodes/${id}`)).text);
       await watch.close();
+    }
+    for (const { url, sub_topologies: subs = [] } of await limited.get<{ url: string; sub_topologies?: [] }[]>('/api/topology')) {
+      for (const topology of [{ url }, ...subs]) replies.push(await limited.get(topology.url));
     }
     const past = { since: '1h' };
     const { last } = await limited.get<{ last: string }>('/api/v1/history');
