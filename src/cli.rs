@@ -82,11 +82,26 @@ pub enum Command {
         #[command(flatten)]
         app: AppAddress,
     },
+    /// Print each setting that a command would use and where it comes from, with secrets hidden
+    ///
+    /// Put `config` before the command and its flags, as in `heddle config probe --config probe.toml`. Without a
+    /// command, it speaks of `heddle run`.
+    #[command(override_usage = "heddle config [COMMAND] [FLAGS]")]
+    Config {
+        #[arg(skip)]
+        settings: Vec<crate::settings::Effective>,
+    },
     /// Print a script that completes commands and flags in a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Print the API's OpenAPI document
     #[command(hide = true)]
     Openapi {},
+    /// Print the reference of commands and flags as Markdown, or write it to a folder as man pages
+    #[command(hide = true)]
+    Reference { folder: Option<PathBuf> },
 }
 
 impl Command {
@@ -390,5 +405,8 @@ pub fn range(text: &str) -> Result<IpNet, &'static str> {
 
 fn mute(text: &str) -> Result<Mute, String> {
     let (kind, query) = text.split_once(':').map_or((text, None), |(kind, query)| (kind, Some(query)));
+    if query.is_some_and(|query| query.trim().is_empty()) {
+        return Err("the query is empty; leave it out to mute the whole kind".into());
+    }
     Mute::new(kind.trim(), query).map_err(|error| error.to_string())
 }

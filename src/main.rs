@@ -5,6 +5,7 @@ mod allocator;
 mod cli;
 mod client;
 mod daemon;
+mod reference;
 mod replicas;
 mod settings;
 
@@ -32,8 +33,7 @@ fn main() -> ExitCode {
         Err(Failure::Usage(error)) => (error, 2),
         Err(Failure::CannotAsk(error)) => (error, 3),
     };
-    let lines: Vec<_> = format!("{error:#}").lines().map(client::text::plain).collect();
-    eprintln!("error: {}", lines.join("\n"));
+    eprint!("error: {}", client::text::plain_lines(&format!("{error:#}")));
     ExitCode::from(code)
 }
 
@@ -70,7 +70,9 @@ fn start() -> Result<ExitCode, Failure> {
             Command::Doctor { client, fail_on, .. } => client::doctor(client, fail_on).await,
             Command::Control(command) => client::controls::run(command).await,
             Command::Health { app, .. } => client::health(app.resolve()?).await,
-            Command::Completions { shell } => client::completions(shell),
+            Command::Config { settings } => client::print(&settings::table(settings)).map(|()| ExitCode::SUCCESS),
+            Command::Completions { shell } => reference::completions(shell),
+            Command::Reference { folder } => folder.map_or_else(reference::markdown, reference::man_pages),
             Command::Openapi { .. } => client::print_json(&heddle_app::openapi()).map(|()| ExitCode::SUCCESS),
         }
     });

@@ -1,12 +1,23 @@
 //! From what a person typed to one node.
 
 use anyhow::anyhow;
+use clap::Args;
 use heddle_app::schema::{Node, View};
 use heddle_model::{Kind, NodeId};
 
 use super::{Client, text};
 use crate::Failure;
 use crate::cli::VIEWS;
+
+#[derive(Args)]
+pub struct Place {
+    /// Look for a name in this namespace
+    #[arg(long, short, value_name = "NAME", value_delimiter = ',')]
+    pub namespace: Vec<String>,
+    /// Look for a name on this host
+    #[arg(long, value_name = "HOST")]
+    pub on: Option<String>,
+}
 
 pub fn view_of(kind: Kind) -> Option<&'static str> {
     VIEWS.into_iter().find(|view| view.starts_with(kind.as_str()))
@@ -16,8 +27,7 @@ pub fn view_of(kind: Kind) -> Option<&'static str> {
 pub async fn resolve(
     client: &Client,
     node: &str,
-    namespaces: &[String],
-    on: Option<&str>,
+    place: &Place,
     when: &[(&'static str, String)],
 ) -> Result<NodeId, Failure> {
     let Some((kind, name)) = node.split_once('/') else {
@@ -30,13 +40,11 @@ pub async fn resolve(
         return Err(Failure::Usage(anyhow!("the kind must be one of {}", VIEWS.join(", "))));
     };
     let mut params = vec![("q", format!("name:{}", heddle_app::query::quote(name)))];
-    params.extend((!namespaces.is_empty()).then(|| ("namespace", namespaces.join(","))));
+    params.extend((!place.namespace.is_empty()).then(|| ("namespace", place.namespace.join(","))));
     params.extend_from_slice(when);
     let (found, _) = client.json::<View>(&format!("api/v1/views/{view}"), &params).await?;
     let named = |node: &&Node| {
-        node.name == name
-            && node.id.0.kind().as_str() == kind
-            && on.is_none_or(|on| node.host_name.as_deref() == Some(on))
+        node.name == name && node.id.0.kind().as_str() == kind && (place.on.is_none() || node.host_name == place.on)
     };
     match found.nodes.iter().filter(named).collect::<Vec<_>>()[..] {
         _ if found.omitted > 0 => {

@@ -17,6 +17,11 @@ pub fn plain(text: &str) -> String {
     text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
+/// The same for text of several lines, each of which it ends.
+pub fn plain_lines(text: &str) -> String {
+    text.lines().map(|line| plain(line) + "\n").collect()
+}
+
 /// Equal JSON, with escapes for the active characters that JSON allows raw.
 pub fn plain_json(json: &str) -> String {
     let mut safe = String::with_capacity(json.len());
@@ -33,9 +38,14 @@ pub fn point_at(query: &str, span: &Span) -> String {
     format!("\n  {}\n  {}{}", plain(query), " ".repeat(start), "^".repeat(end.saturating_sub(start).max(1)))
 }
 
-/// Aligns rows under their headings, and leaves out the columns that are empty throughout.
+/// A [`whole_table`] whose long cells are cut short.
 pub fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let mut rows: Vec<_> = rows.map(|row| row.map(|cell| clip(plain(&cell)))).collect();
+    whole_table(headings, rows.map(|row| row.map(|cell| clip(plain(&cell)))))
+}
+
+/// Aligns rows under their headings, and leaves out the columns that are empty throughout.
+pub fn whole_table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut rows: Vec<_> = rows.map(|row| row.map(|cell| plain(&cell))).collect();
     let used: Vec<_> = (0..N).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect();
     rows.insert(0, headings.map(Into::into));
     let widths: [_; N] = std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));

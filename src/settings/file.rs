@@ -20,8 +20,8 @@ pub(super) fn read(path: &Path, known: &BTreeSet<&str>) -> Result<Vec<Given>> {
         format!("{}:{line}", path.display())
     };
     let table = DeTable::parse(&text).map_err(|error| {
-        let place = place(error.span().unwrap_or_default().start);
-        anyhow!("{place} is not valid TOML: {}; a setting looks like listen = \"127.0.0.1:4040\"", error.message())
+        let start = error.span().unwrap_or_default().start;
+        anyhow!("{} is not valid TOML: {}; {}", place(start), error.message(), advice(&text, start))
     })?;
 
     let mut given = Vec::new();
@@ -44,6 +44,17 @@ pub(super) fn read(path: &Path, known: &BTreeSet<&str>) -> Result<Vec<Given>> {
         given.push(Given { flag, layer: Layer::File, origin, values });
     }
     Ok(given)
+}
+
+/// Text that was pasted from a web page or a document brings signs that are hard to see as wrong.
+fn advice(text: &str, offset: usize) -> &'static str {
+    let line_start = text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1);
+    match text[line_start..].lines().next().unwrap_or_default() {
+        line if line.contains('\u{a0}') => "the line holds a no-break space, so type its spaces again",
+        line if line.contains(['“', '”', '‘', '’']) => "the line holds curly quotes, so type its quotes again",
+        line if line.starts_with("```") => "delete the lines of ``` that came along from Markdown",
+        _ => "a setting looks like listen = \"127.0.0.1:4040\"",
+    }
 }
 
 fn text_of(path: &Path) -> Result<String> {

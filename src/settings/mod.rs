@@ -2,6 +2,7 @@
 //!
 //! Whatever its origin, a value reaches clap as a flag, so all three are checked by one definition.
 
+mod effective;
 mod file;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches};
 
 use crate::cli::{Command, Common};
+pub use effective::{Effective, table};
 
 const PREFIX: &str = "HEDDLE_";
 const HELP: &str = "Every flag is also an environment variable (--log-level is HEDDLE_LOG_LEVEL) and a key in the \
@@ -49,6 +51,7 @@ struct Given {
 }
 
 pub fn load(mut args: Vec<OsString>, environment: impl Iterator<Item = (OsString, OsString)>) -> Result<Settings> {
+    let explain = take_config_command(&mut args);
     let root = definition();
     let matches = root.clone().try_get_matches_from(&args).map_err(mask)?;
     let (name, matches) = matches.subcommand().expect("a command is required");
@@ -89,8 +92,26 @@ pub fn load(mut args: Vec<OsString>, environment: impl Iterator<Item = (OsString
     // The command is the first argument, as there are no flags before it. Later, a `--` could be in the way.
     args.splice(2..2, flags);
     let matches = root.clone().try_get_matches_from(args).map_err(mask)?;
-    let common = Common::from_arg_matches(matches.subcommand_matches(name).expect("it is the same command"))?;
-    Ok(Settings { command: Command::from_arg_matches(&matches)?, log_level: common.log_level, warnings, unused })
+    let own = matches.subcommand_matches(name).expect("it is the same command");
+    let command = if explain {
+        warnings.extend(unused.drain(..).map(|origin| format!("{origin} is for commands other than `{name}`")));
+        Command::Config { settings: effective::of(command, own, &chosen) }
+    } else {
+        Command::from_arg_matches(&matches)?
+    };
+    Ok(Settings { command, log_level: Common::from_arg_matches(own)?.log_level, warnings, unused })
+}
+
+/// Leaves the command that `heddle config` is asked about, which is then read just as if it were to run.
+fn take_config_command(args: &mut Vec<OsString>) -> bool {
+    let word = |index: usize| args.get(index).map(|word| word.to_string_lossy());
+    match (word(1).as_deref(), word(2).as_deref()) {
+        (Some("config"), Some("-h" | "--help")) => return false,
+        (Some("config"), Some(command)) if !command.starts_with('-') => drop(args.remove(1)),
+        (Some("config"), _) => args[1] = "run".into(),
+        _ => return false,
+    }
+    true
 }
 
 pub fn definition() -> clap::Command {
@@ -180,11 +201,16 @@ fn check(arg: &Arg, setting: &mut Given) -> Result<()> {
     Ok(())
 }
 
-/// Keeps a token, or a URL that holds one or a password, out of an error.
+/// A URL may hold a password or a token.
+fn may_hold_a_secret(value: &str) -> bool {
+    value.contains('@') || value.contains("token=")
+}
+
+/// Keeps secrets out of an error.
 fn mask(mut error: clap::Error) -> clap::Error {
     let text = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
     let (flag, value) = (text(ContextKind::InvalidArg), text(ContextKind::InvalidValue));
-    if !value.is_empty() && (flag.contains("<TOKEN>") || value.contains('@') || value.contains("token=")) {
+    if !value.is_empty() && (flag.contains("<TOKEN>") || may_hold_a_secret(&value)) {
         error.insert(ContextKind::InvalidValue, ContextValue::String("***".into()));
     }
     error

@@ -38,6 +38,29 @@ fn a_flag_beats_the_environment_which_beats_the_file() {
 }
 
 #[test]
+fn config_tells_each_setting_and_its_origin_but_no_secret() {
+    let file = "probe-token = 'hunter2'\nallow-env = ['A', 'B']\nlisten = '127.0.0.1:1'";
+    let environment = [("HEDDLE_ALLOW_LOGS", "yes"), ("HEDDLE_KUBELET_URL", "https://me:hunter2@node")];
+    let loaded = settings("config probe --app hub:1/heddle/", &environment, file).unwrap();
+    let Command::Config { settings: effective } = loaded.command else { panic!() };
+    let text = table(effective);
+    let lines: Vec<_> = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    for expected in [
+        "app http://hub:1/heddle --app",
+        "allow-logs true HEDDLE_ALLOW_LOGS",
+        "allow-env A, B `allow-env` at ",
+        "probe-token (hidden) `probe-token` at ",
+        "kubelet-url (hidden) HEDDLE_KUBELET_URL",
+        "role node default",
+        "node-name - not set",
+    ] {
+        assert!(lines.iter().any(|line| line.starts_with(expected)), "{expected}:\n{text}");
+    }
+    assert!(!text.contains("hunter2") && loaded.warnings[0].ends_with("is for commands other than `probe`"));
+    assert!(matches!(settings("config --listen 127.0.0.1:2", &[], "").unwrap().command, Command::Config { .. }));
+}
+
+#[test]
 fn a_token_and_its_file_are_one_setting() {
     let loaded = settings("app --probe-token -a", &[("HEDDLE_PROBE_TOKEN_FILE", "/missing")], "").unwrap();
     let Command::App { token, .. } = loaded.command else { panic!() };
@@ -72,6 +95,10 @@ fn a_mistake_is_named_and_a_secret_is_not() {
         (error("app", &[], "\nlisen = 'x'"), ":2 is not a setting; did you mean `listen`?"),
         (error("app", &[], "[app]\nlisten = 'x'"), "outside any [section]"),
         (error("app", &[], "listen = ['a', 'b']"), "takes one value"),
+        (error("app", &[], "\nlisten\u{a0}= 'a'"), "no-break space"),
+        (error("app", &[], "api-token = “hunter2”"), "curly quotes"),
+        (error("app", &[], "```toml\nlisten = 'a'\n```"), "from Markdown"),
+        (error("app", &[], "[[mute]]\nkind = 'clock-skew'\nquery = ''"), "the query is empty"),
         (error("app", &[], "api-token = hunter2"), ":1 is not valid TOML"),
         (error("app", &[], "api-token = 'hunter2 x'"), "`api-token` at"),
         (error("app", &[], "api-tokn = 'hunter2'"), "did you mean `api-token`?"),

@@ -46,9 +46,11 @@ pub struct AppUrl {
 }
 
 impl AppUrl {
-    /// The URL of a route, given without its first slash.
-    pub fn route(&self, path: &str) -> Url {
+    /// The URL of a route, given without its first slash and perhaps with a query.
+    pub fn route(&self, route: &str) -> Url {
+        let (path, query) = route.split_once('?').map_or((route, None), |(path, query)| (path, Some(query)));
         let mut url = self.url.clone();
+        url.set_query(query);
         url.set_path(&format!("{}{path}", self.url.path()));
         url
     }

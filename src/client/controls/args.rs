@@ -3,6 +3,7 @@
 use clap::{Args, Subcommand, ValueEnum};
 
 use crate::cli::ClientArgs;
+use crate::client::names::Place;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -48,12 +49,8 @@ pub enum Command {
 pub struct NodeArgs {
     /// The node's ID, or KIND/NAME with a kind of container, pod, workload, service, namespace or host
     pub node: String,
-    /// Look for the name in this namespace
-    #[arg(long, short, value_name = "NAME", value_delimiter = ',')]
-    pub namespace: Vec<String>,
-    /// Look for the name on this host
-    #[arg(long, value_name = "NAME")]
-    pub on: Option<String>,
+    #[command(flatten)]
+    pub place: Place,
     #[command(flatten)]
     pub client: ClientArgs,
 }

@@ -18,9 +18,9 @@ pub async fn print_all(subject: &Subject, args: LogArgs) -> Result<(), Failure> 
     let several = container.is_none() && subject.offer(ControlName::Logs).is_some_and(|it| it.containers.len() > 1);
     let format = Format { output: subject.output, timestamps, names: several, escape: std::io::stdout().is_terminal() };
     let params = LogParams { container, follow: Some(follow), previous: Some(previous), tail, search };
-    let mut events = Events::new(subject.send(subject.request(Method::GET, "logs").query(&params)).await?);
-    while let Some(data) = events.next().await.map_err(|error| subject.lost(error))? {
-        match serde_json::from_slice(&data).map_err(|error| subject.lost(error))? {
+    let mut events = Events::new(subject.client.send(subject.request(Method::GET, "logs").query(&params)).await?);
+    while let Some(data) = events.next().await.map_err(|error| subject.client.lost(error))? {
+        match serde_json::from_slice(&data).map_err(|error| subject.client.lost(error))? {
             LogEvent::Lines { lines } => {
                 let text: String = lines.iter().filter_map(|line| format.line(line)).collect();
                 match std::io::stdout().write_all(text.as_bytes()) {

@@ -6,11 +6,10 @@ mod terminal;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::anyhow;
-use heddle_app::schema::{Action, ActionResult, ControlName, Manifest, NodeDetails, Offer, Problem};
-use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use heddle_app::schema::{Action, ActionResult, ControlName, Manifest, NodeDetails, Offer};
+use reqwest::{Method, RequestBuilder};
 
 use super::names::{self, describe};
 use super::{Client, print, print_json, text};
@@ -27,12 +26,10 @@ pub async fn run(command: Command) -> Result<ExitCode, Failure> {
         }
         Command::Yaml { node } => {
             let subject = Subject::find(node).await?;
-            let manifest: Manifest = subject.json(subject.request(Method::GET, "yaml")).await?;
+            let (manifest, _) = subject.client.reply::<Manifest>(subject.request(Method::GET, "yaml")).await?;
             match subject.output {
                 Output::Json => print_json(&manifest)?,
-                Output::Table => {
-                    print(&manifest.yaml.lines().map(|line| text::plain(line) + "\n").collect::<String>())?
-                }
+                Output::Table => print(&text::plain_lines(&manifest.yaml))?,
             }
         }
         Command::Control { node, verb: None, .. } => Subject::find(node).await?.list()?,
@@ -69,9 +66,9 @@ impl Subject {
     async fn find(args: NodeArgs) -> Result<Self, Failure> {
         let output = args.client.output;
         let client = Client::of(args.client.app, args.client.api_token, args.client.cluster)?;
-        let id = names::resolve(&client, &args.node, &args.namespace, args.on.as_deref(), &[]).await?;
+        let id = names::resolve(&client, &args.node, &args.place, &[]).await?;
         let (details, _) = client.json(&format!("api/v1/nodes/{id}"), &[]).await?;
-        Ok(Self { client, output, details })
+        Ok(Self { client: client.for_controls(), output, details })
     }
 
     fn path(&self, route: &str) -> String {
@@ -79,29 +76,7 @@ impl Subject {
     }
 
     fn request(&self, method: Method, route: &str) -> RequestBuilder {
-        let request = self.client.http.request(method, self.client.route(&self.path(route)));
-        self.client.token.iter().fold(request, RequestBuilder::bearer_auth)
-    }
-
-    async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
-        let response = request.send().await.map_err(|error| self.lost(error))?;
-        let status = response.status();
-        if status.is_success() {
-            return Ok(response);
-        }
-        Err(match response.json::<Problem>().await {
-            Ok(problem) if status == StatusCode::BAD_REQUEST => Failure::Usage(anyhow!(problem.detail)),
-            Ok(problem) => Failure::Failed(anyhow!(problem.detail)),
-            Err(_) => self.client.cannot_ask(&format!("it answered {status}")),
-        })
-    }
-
-    async fn json<T: serde::de::DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
-        self.send(request.timeout(Duration::from_secs(180))).await?.json().await.map_err(|error| self.lost(error))
-    }
-
-    fn lost(&self, error: impl Into<anyhow::Error>) -> Failure {
-        self.client.cannot_ask(&error.into().root_cause().to_string())
+        self.client.request(method, &self.path(route))
     }
 
     fn offer(&self, control: ControlName) -> Option<&Offer> {
@@ -137,7 +112,7 @@ impl Subject {
             let to = action.replicas.map(|replicas| format!(" to {replicas}")).unwrap_or_default();
             confirm(&format!("{verb} {node}{to}"), &text::plain(warning))?;
         }
-        let done: ActionResult = self.json(self.request(Method::POST, "actions").json(&action)).await?;
+        let (done, _) = self.client.reply::<ActionResult>(self.request(Method::POST, "actions").json(&action)).await?;
         match self.output {
             Output::Json => print_json(&done),
             Output::Table => print(&format!("{node}: {}\n", text::plain(&done.result))),

@@ -19,11 +19,12 @@ const END_OF_INPUT: u8 = 4;
 pub async fn open(subject: &Subject, container: Option<String>, command: Vec<String>) -> Result<ExitCode, Failure> {
     let target = Target::new(subject.client.app.clone(), subject.client.token.clone().map(Token::Value));
     let decode = |message: Message| (message.is_text() || message.is_binary()).then_some(message);
-    let mut line = match heddle_uplink::dial(&target, &subject.path("terminal"), |message| message, decode).await {
+    let route = subject.client.route(&subject.path("terminal"));
+    let mut line = match heddle_uplink::dial(&target, &route, |message| message, decode).await {
         Ok(line) => line,
         Err(cause) => {
             // Asked without an upgrade, the app says what is wrong.
-            subject.send(subject.request(Method::GET, "terminal")).await?;
+            subject.client.send(subject.request(Method::GET, "terminal")).await?;
             return Err(subject.client.cannot_ask(&cause));
         }
     };
@@ -38,7 +39,7 @@ pub async fn open(subject: &Subject, container: Option<String>, command: Vec<Str
             written.map_err(|error| Failure::Failed(anyhow!("cannot print: {error}")))?;
             continue;
         };
-        match serde_json::from_str(&event).map_err(|error| subject.lost(error))? {
+        match serde_json::from_str(&event).map_err(|error| subject.client.lost(error))? {
             TerminalEvent::Opened => {
                 _raw = std::io::stdin().is_terminal().then(raw_mode);
                 let keys = line.outgoing.clone();

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand, ValueEnum};
 
 use crate::cli::{ApiToken, AppAddress, ClientArgs, VIEWS};
+use crate::client::names::Place;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -41,6 +42,7 @@ pub enum Command {
     Path {
         /// An ID, KIND/NAME, or the name of a workload
         a: String,
+        /// The other node
         b: String,
         #[command(flatten)]
         place: Place,
@@ -97,16 +99,6 @@ pub struct Filter {
     /// Keep the nodes of this namespace
     #[arg(long, short, value_name = "NAME", value_delimiter = ',')]
     pub namespace: Vec<String>,
-}
-
-#[derive(Args)]
-pub struct Place {
-    /// Look for a name in this namespace
-    #[arg(long, short, value_name = "NAME", value_delimiter = ',')]
-    pub namespace: Vec<String>,
-    /// Look for a name on this host
-    #[arg(long, value_name = "HOST")]
-    pub on: Option<String>,
 }
 
 #[derive(Args)]

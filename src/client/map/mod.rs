@@ -12,11 +12,12 @@ use std::process::ExitCode;
 use anyhow::anyhow;
 use heddle_app::schema::{Gap, GapCause, NodeDetails, Summary, View};
 
-use super::{Client, names, nodes, print, print_json, text};
+use super::names::{self, Place};
+use super::{Client, nodes, print, print_json, text};
 use crate::Failure;
 use crate::cli::Output;
 pub use args::Command;
-use args::{Filter, Format, GraphClient, Place, When};
+use args::{Filter, Format, GraphClient, When};
 use drawing::Drawing;
 
 type Params = Vec<(&'static str, String)>;
@@ -46,7 +47,7 @@ pub async fn run(command: Command) -> Result<ExitCode, Failure> {
         }
         Command::Describe { node, place, when, client } => {
             let (output, client) = (client.output, Client::of(client.app, client.api_token, client.cluster)?);
-            let id = names::resolve(&client, &node, &place.namespace, place.on.as_deref(), &when.params()).await?;
+            let id = names::resolve(&client, &node, &place, &when.params()).await?;
             let (details, json) = client.json::<NodeDetails>(&format!("api/v1/nodes/{id}"), &when.params()).await?;
             if output == Output::Json { print_json(&json) } else { print(&describe::report(&details)) }?;
             Ok(ExitCode::SUCCESS)
@@ -86,7 +87,7 @@ async fn path(ends: [String; 2], place: Place, when: When, client: GraphClient) 
         } else {
             format!("workload/{end}")
         };
-        ids.push(names::resolve(&client, &end, &place.namespace, place.on.as_deref(), &when.params()).await?);
+        ids.push(names::resolve(&client, &end, &place, &when.params()).await?);
     }
     let view = names::view_of(ids[0].kind()).filter(|_| ids[0].kind() == ids[1].kind());
     let view = view.ok_or_else(|| Failure::Usage(anyhow!("give two nodes of one kind, such as two pods")))?;

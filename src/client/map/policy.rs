@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::anyhow;
 use heddle_app::schema::{Policies, PolicyCheck};
+use reqwest::Method;
 
 use super::{Client, print, print_json, text};
 use crate::Failure;
@@ -14,7 +15,7 @@ pub async fn make(client: &Client, params: &[(&str, String)], output: Output) ->
     let (made, json) = client.json::<Policies>("api/v1/policy", params).await?;
     match output {
         Output::Json => print_json(&json)?,
-        Output::Table => print(&made.yaml.lines().map(|line| text::plain(line) + "\n").collect::<String>())?,
+        Output::Table => print(&text::plain_lines(&made.yaml))?,
     }
     warn(&made.warnings);
     Ok(ExitCode::SUCCESS)
@@ -29,8 +30,9 @@ pub async fn check(
     let read =
         if file == Path::new("-") { std::io::read_to_string(std::io::stdin()) } else { std::fs::read_to_string(file) };
     let policies = read.map_err(|error| Failure::Usage(anyhow!("cannot read {}: {error}", file.display())))?;
-    let request = client.http.post(client.route("api/v1/policy/check")).header("content-type", "application/yaml");
-    let (verdict, json) = client.reply::<PolicyCheck>(request.body(policies), params).await?;
+    let request =
+        client.request(Method::POST, "api/v1/policy/check").query(params).header("content-type", "application/yaml");
+    let (verdict, json) = client.reply::<PolicyCheck>(request.body(policies)).await?;
     let rows = verdict.blocked.iter().map(|it| {
         let port = format!("{}/{}", it.port, it.protocol);
         [

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::anyhow;
 use heddle_app::schema::{Change, Edge, Id, Node, View, WatchEvent};
 use heddle_app::views;
+use reqwest::Method;
 
 use super::drawing::{label, title};
 use super::{Client, Format, nodes, text};
@@ -22,11 +23,11 @@ pub async fn follow(
     if !matches!(format, Format::Table | Format::Json) {
         return Err(Failure::Usage(anyhow!("--watch prints a table or JSON")));
     }
-    let mut events =
-        Events::new(client.send(client.http.get(client.route(&format!("api/v1/views/{view}/watch"))), params).await?);
+    let request = client.request(Method::GET, &format!("api/v1/views/{view}/watch")).query(params);
+    let mut events = Events::new(client.send(request).await?);
     let mut known: Option<Known> = None;
-    while let Some(data) = events.next().await.map_err(|error| client.cannot_ask(&error.to_string()))? {
-        let event = serde_json::from_slice(&data).map_err(|error| client.cannot_ask(&error.to_string()))?;
+    while let Some(data) = events.next().await.map_err(|error| client.lost(error))? {
+        let event = serde_json::from_slice(&data).map_err(|error| client.lost(error))?;
         let printed = match (event, &mut known) {
             _ if format == Format::Json => text::plain_json(String::from_utf8_lossy(&data).trim()) + "\n",
             (WatchEvent::Snapshot(view), None) => {
