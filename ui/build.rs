@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs, io};
 
+const LEAST_NODE: [u32; 2] = [20, 19];
 const LOCK: &str = "package-lock.json";
 const FILES: [&str; 5] = ["package.json", LOCK, "index.html", "tsconfig.json", "vite.config.ts"];
 
@@ -40,13 +41,7 @@ fn take_prebuilt(folder: &Path, dist: &Path) -> io::Result<()> {
 
 /// Works on a copy, so that the source tree may be read-only and a developer's `node_modules` is left alone.
 fn compile(work: &Path, dist: &Path) -> io::Result<()> {
-    for tool in ["node", "npm"] {
-        if Command::new(tool).arg("--version").output().is_err() {
-            return Err(io::Error::other(format!(
-                "`{tool}` is not on PATH; install Node.js 20.19 or later with npm, or set PREBUILT_UI to a built UI"
-            )));
-        }
-    }
+    check_tools()?;
     println!("cargo::rerun-if-changed=src");
     replace_folder(Path::new("src"), &work.join("src"))?;
     for file in FILES {
@@ -59,6 +54,22 @@ fn compile(work: &Path, dist: &Path) -> io::Result<()> {
         fs::copy(LOCK, installed)?;
     }
     run(Command::new("npm").args(["run", "build", "--", "--emptyOutDir", "--outDir"]).arg(dist).current_dir(work))
+}
+
+fn check_tools() -> io::Result<()> {
+    let lacking = |cause: String| {
+        let [major, minor] = LEAST_NODE;
+        io::Error::other(format!("{cause}; install Node.js {major}.{minor} or later with npm, or set PREBUILT_UI"))
+    };
+    let version = |tool: &str| match Command::new(tool).arg("--version").output() {
+        Ok(output) => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
+        Err(_) => Err(lacking(format!("`{tool}` is not on PATH"))),
+    };
+    let node = version("node")?;
+    if node.trim_start_matches('v').split('.').map_while(|number| number.parse::<u32>().ok()).lt(LEAST_NODE) {
+        return Err(lacking(format!("`node` is too old ({node})")));
+    }
+    version("npm").map(drop)
 }
 
 fn run(command: &mut Command) -> io::Result<()> {
