@@ -1,0 +1,33 @@
+import { deepStrictEqual, ok } from 'node:assert';
+import { type App, eventually, kubectlGet, podEdges, shopEdges, type View, type Watch } from '../../tests/harness/index.ts';
+
+interface Pod {
+  metadata: { name: string };
+  spec: { nodeName: string };
+  status: { containerStatuses?: { name: string; state: { running?: object } }[] };
+}
+
+/** Waits until the map, and the viewer's copy of it, hold the API server's pods and the shop's edges, and no others. */
+export function awaitTruth(app: App, viewer: Watch): Promise<string> {
+  const check = async () => {
+    const { items } = await kubectlGet<{ items: Pod[] }>('pods', '--all-namespaces');
+    const pods = items.map((pod) => `${pod.metadata.name}@${pod.spec.nodeName}`).sort();
+    ok(!viewer.ended(), "the viewer's stream has ended");
+    for (const view of [await app.api.view('pods'), viewer.current()]) {
+      deepStrictEqual(confirmedPods(view), pods);
+      deepStrictEqual(podEdges(view), shopEdges());
+    }
+    const running = items.flatMap((pod) => pod.status.containerStatuses ?? []).filter(({ state }) => state.running);
+    const containers = await app.api.view('containers', { q: 'kind:container is:running' });
+    deepStrictEqual(containers.nodes.length, running.length, 'running containers');
+    const { probes } = await app.api.status();
+    deepStrictEqual(probes.map(({ state, capture }) => `${state} ${capture ?? 'cluster'}`).sort(), ['live cluster', 'live ebpf', 'live ebpf']);
+    return `The map is true: ${pods.length} pods, ${running.length} running containers, ${shopEdges().length} edges between pods.`;
+  };
+  return eventually(check, { timeout: 360_000, interval: 3000 });
+}
+
+function confirmedPods({ nodes }: Pick<View, 'nodes'>): string[] {
+  const pods = nodes.filter((node) => node.kind === 'pod');
+  return pods.map((node) => `${node.name}@${node.pod?.node}${node.stale || node.unprobed ? ' (unconfirmed)' : ''}`).sort();
+}
