@@ -105,42 +105,6 @@ struct Shared {
 }
 
 impl Shared {
-    #[expect(clippy::too_many_arguments, reason = "it has one caller, and each is of a type of its own")]
-    fn new(
-        access: Access,
-        audit: audit::Audit,
-        oidc: Option<oidc::Provider>,
-        assets: fn(&str) -> Option<Asset>,
-        events: mpsc::Sender<Event>,
-        snapshots: Snapshots,
-        history: Option<Arc<crate::history::Store>>,
-        replica: Option<Arc<Replica>>,
-        shutdown: CancellationToken,
-    ) -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Self {
-            access,
-            audit,
-            oidc,
-            streams: Default::default(),
-            restrictions: Default::default(),
-            tickets: Default::default(),
-            switchboard: controls::switchboard::Switchboard::new(replica.clone()),
-            assets,
-            events,
-            snapshots,
-            past: past::Past::new(history),
-            shutdown,
-            feeds: Default::default(),
-            refusals: Default::default(),
-            metrics: metrics::Metrics::new(replica.as_deref()),
-            replica,
-            readers: Arc::new(Semaphore::new((2 * cores).max(4))),
-            decoders: Semaphore::new(cores),
-            cluster_decoders: Semaphore::new(cores),
-        }
-    }
-
     /// Runs `read` on what `scope` holds of the newest snapshot, off the threads that serve requests.
     async fn read<T: Send + 'static>(
         &self,

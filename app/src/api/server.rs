@@ -10,13 +10,17 @@ use heddle_uplink::{AppUrl, Token};
 use ipnet::IpNet;
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::access::{Access, ProxyConfig, ReviewConfig};
 use super::assets::Asset;
 use super::audit::Audit;
+use super::controls::switchboard::Switchboard;
+use super::metrics::Metrics;
 use super::oidc::{OidcConfig, Provider};
+use super::past::Past;
 use super::principal::Role;
 use super::tls::{Tls, TlsConfig};
 use super::{Shared, connection, peers, tokens};
@@ -132,17 +136,28 @@ impl App {
         let scribe = (replica.clone().zip(history.clone())).map(|(replica, store)| {
             tokio::spawn(replica::keep_history(replica, store, served.clone(), shutdown.clone()))
         });
-        let shared = Arc::new(Shared::new(
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let shared = Arc::new(Shared {
             access,
             audit,
             oidc,
-            config.assets,
+            streams: Default::default(),
+            restrictions: Default::default(),
+            tickets: Default::default(),
+            switchboard: Switchboard::new(replica.clone()),
+            assets: config.assets,
             events,
-            served,
-            history,
-            replica.clone(),
-            shutdown.clone(),
-        ));
+            snapshots: served,
+            past: Past::new(history),
+            replica: replica.clone(),
+            shutdown: shutdown.clone(),
+            feeds: Default::default(),
+            refusals: Default::default(),
+            metrics: Metrics::new(replica.as_deref()),
+            readers: Arc::new(Semaphore::new((2 * cores).max(4))),
+            decoders: Semaphore::new(cores),
+            cluster_decoders: Semaphore::new(cores),
+        });
         tokio::spawn(keep_reloading(shared.clone(), tls.clone()));
         let router = super::router(shared.clone());
         replica.iter().for_each(|replica| peers::serve(&shared, replica, router.clone()));
