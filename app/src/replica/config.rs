@@ -147,7 +147,8 @@ impl Config {
             heddle_uplink::read_certificates(certificate).context("--nats-cert")?;
             ensure!(key.is_file(), "--nats-key {} is not a file", key.display());
             options = options.add_client_certificate(certificate.clone(), key.clone()).require_tls(true);
-        } else if self.ca.is_none() {
+        } else if self.ca.is_none() && self.servers.iter().any(|url| url.0.tls_required()) {
+            // This requires TLS too, and brings the roots that an image without any lacks.
             options = options.tls_client_config((*heddle_uplink::tls_config()).clone());
         }
         Ok(options)
