@@ -3,7 +3,7 @@ import { queried, tenfoldHosts } from './app.ts';
 import { idle } from './idle.ts';
 import type { Part } from './part.ts';
 import { churn, overhead } from './requests.ts';
-import { containers, sockets, tenfold } from './sockets.ts';
+import { chatty, containers, sockets, tenfold } from './sockets.ts';
 
 /** In the order of the table. */
-export const PARTS: Part[] = [idle, sockets, containers, tenfold, churn, overhead, queried, tenfoldHosts, large];
+export const PARTS: Part[] = [idle, sockets, containers, chatty, tenfold, churn, overhead, queried, tenfoldHosts, large];

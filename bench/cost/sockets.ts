@@ -1,4 +1,4 @@
-// A probe on a host of 500 processes that hold silent connections: in one namespace, and over containers.
+// A probe on a host of 500 processes that hold connections: in one namespace, and over containers.
 
 import { deepStrictEqual, strictEqual } from 'node:assert';
 import { type App, cleanUp, docker, eventually, sleep, start } from '../../tests/harness/index.ts';
@@ -37,11 +37,11 @@ async function edgeFigure(workload: string, { heddle, scope }: Probes, pairs: nu
 }
 
 /** Gives a new host its probes, and then its processes. */
-async function loadedHost(context: Context, each: number, scope?: string): Promise<{ probes: Probes; traffic: string }> {
+async function loadedHost(context: Context, verb: 'hold' | 'chat', each: number, scope?: string) {
   const [traffic, pairs] = [await plainHosts(1), pairCount(context)];
   const probes = await probeHost('node1', scope);
   context.say(`opening ${pairs * each} connections, and warming up`);
-  const pair = (to: string) => `${traffic} sink ${to} | { read -r _; exec ${traffic} hold ${each} ${to}; } &`;
+  const pair = (to: string) => `${traffic} sink ${to} | { read -r _; exec ${traffic} ${verb} ${each} ${to}; } &`;
   await start('node1', 'sh', '-c', range(pairs).map((index) => pair(`127.0.0.1:${FIRST_PORT + index}`)).join('\n'));
   await expectPairs(probes.heddle.app, pairs, each);
   await sleep(context.small ? 0 : scope ? 20_000 : 8000);
@@ -54,8 +54,8 @@ export const sockets: Part = {
   prepare: async (context) => async () => {
     const { small, scope } = context;
     const workload = 'Probe, 500 processes and 5,000 connections';
-    const { probes, traffic } = await loadedHost(context, EACH, scope);
-    const cost = await costs(probes, small ? 4 : 30);
+    const { probes, traffic } = await loadedHost(context, 'hold', EACH, scope);
+    const cost = await costs(probes, small ? 4 : 20);
     const targets = { cpu: { timesLess: 50 }, memory: { timesLess: 25 }, bytesPerSecond: { timesLess: 10 } };
     const figures = [...costFigures(workload, cost, targets), await edgeFigure(workload, probes, pairCount(context))];
     context.say('starting new clients');
@@ -71,7 +71,7 @@ export const tenfold: Part = {
   name: 'tenfold',
   prepare: async (context) => async () => {
     const costWith = async (each: number) => {
-      const { probes } = await loadedHost(context, each);
+      const { probes } = await loadedHost(context, 'hold', each);
       const cost = await costs(probes, context.small ? 4 : 10);
       await expectPairs(probes.heddle.app, pairCount(context), each);
       await cleanUp();
@@ -88,11 +88,28 @@ export const tenfold: Part = {
   },
 };
 
+/** The probe reads only sockets that have had traffic, so this is its hard case. */
+export const chatty: Part = {
+  name: 'chatty',
+  prepare: async (context) => async () => {
+    const { probes } = await loadedHost(context, 'chat', EACH);
+    const cost = await costs(probes, context.small ? 4 : 10);
+    await expectPairs(probes.heddle.app, pairCount(context), EACH);
+    await eventually(async () => {
+      const { edges } = await probes.heddle.app.api.view('processes');
+      const talking = edges.filter(({ metrics }) => metrics.open === EACH && metrics.bytes_sent >= 3 * EACH);
+      strictEqual(talking.length, pairCount(context));
+    });
+    await cleanUp();
+    return costFigures('Probe, 5,000 connections that each send every second', cost);
+  },
+};
+
 export const containers: Part = {
   name: 'containers',
   async prepare(context) {
     const { small, scope, say } = context;
-    const [pairs, workload] = [pairCount(context), 'Probe, the same over 100 containers'];
+    const [pairs, workload] = [pairCount(context), 'Probe, 5,000 connections over 100 containers'];
     await dockerHosts(1);
     // The containers go with the lab, which is far quicker than removing each.
     const run = (name: string, commands: string[]) =>

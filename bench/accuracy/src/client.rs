@@ -108,11 +108,17 @@ impl Caller {
     }
 }
 
-/// Opens connections and keeps them open.
-pub fn hold(count: usize, to: SocketAddr) -> Outcome {
+/// Opens connections and keeps them open. To `chat` is to send a byte on each, every second.
+pub fn hold(count: usize, to: SocketAddr, chat: bool) -> Outcome {
     let streams = (0..count).map(|_| TcpStream::connect(to)).collect::<io::Result<Vec<_>>>()?;
     println!("holding {}", streams.len());
-    wait_for_ever()
+    if !chat {
+        wait_for_ever()
+    }
+    loop {
+        streams.iter().try_for_each(|mut stream| stream.write_all(&[0]))?;
+        sleep(Duration::from_secs(1));
+    }
 }
 
 /// Tries each port once, at up to 5,000 a second, and prints how many refused.

@@ -12,7 +12,7 @@ use std::time::Duration;
 const USAGE: &str = "usage: traffic serve NAME PORT...
        traffic call SEED COUNT PER_SECOND tcp|long|udp|sendto ADDRESS:PORT
        traffic sink [ADDRESS:]PORT
-       traffic hold COUNT ADDRESS:PORT
+       traffic hold|chat COUNT ADDRESS:PORT
        traffic scan ADDRESS FIRST_PORT LAST_PORT
        traffic echo PORT
        traffic ask keep|reconnect PER_SECOND MILLISECONDS ADDRESS:PORT";
@@ -42,7 +42,7 @@ fn run(words: &[&str]) -> Outcome {
         ["call", seed, count, rate, style, to] => {
             client::call(seed.parse()?, count.parse()?, rate.parse()?, style, to.parse()?)
         }
-        ["hold", count, to] => client::hold(count.parse()?, to.parse()?),
+        [verb @ ("hold" | "chat"), count, to] => client::hold(count.parse()?, to.parse()?, verb == "chat"),
         ["scan", to, first, last] => client::scan(to.parse()?, first.parse()?..=last.parse()?),
         ["echo", port] => load::echo(port.parse()?),
         ["ask", style @ ("keep" | "reconnect"), rate, ms, to] => {
