@@ -1,6 +1,7 @@
 //! The crate's only unsafe code.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::time::Duration;
 
 /// Returns freed memory to the system. Parsing the kernel's BTF leaves many megabytes of it.
@@ -12,20 +13,27 @@ pub fn release_freed() {
     }
 }
 
-/// Unmaps the program's code, so that only what goes on running is mapped again. Most of it ran only at the start.
+/// Unmaps the program's code and constants, so that only what stays in use is mapped again. Most served the start.
 pub fn release_code() {
-    let here = release_code as fn() as usize;
     let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
-    let mut code = maps.lines().filter_map(|row| {
-        let mut columns = row.split_whitespace();
-        let (start, end) = columns.next()?.split_once('-')?;
-        let from_file = columns.next()? == "r-xp" && columns.nth(2)? != "0";
-        from_file.then_some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
-    });
-    if let Some(range) = code.find(|range| range.contains(&here)) {
+    for range in unwritten(&maps, release_code as fn() as usize) {
         // SAFETY: these pages come from the executable and are never written, so each comes back as it was.
         unsafe { libc::madvise(range.start as *mut libc::c_void, range.len(), libc::MADV_DONTNEED) };
     }
+}
+
+/// The code that has the address `code`, and the start of the same file. Its other read-only part was relocated.
+fn unwritten(maps: &str, code: usize) -> Vec<Range<usize>> {
+    let number = |text| usize::from_str_radix(text, 16).ok();
+    let regions = maps.lines().filter_map(|row| {
+        let columns: Vec<_> = row.split_whitespace().collect();
+        let &[range, access, offset, device, inode, ..] = &columns[..] else { return None };
+        let (start, end) = range.split_once('-')?;
+        let clean = inode != "0" && (access == "r-xp" || access == "r--p" && number(offset)? == 0);
+        clean.then_some((number(start)?..number(end)?, (device, inode)))
+    });
+    let program = regions.clone().find(|(range, _)| range.contains(&code)).map(|(_, file)| file);
+    regions.filter(|(_, file)| Some(*file) == program).map(|(range, _)| range).collect()
 }
 
 /// How long all of a process's threads have run. It takes a tenth of the time of any file in `/proc`.
@@ -41,6 +49,14 @@ pub fn run_time(pid: u32) -> Option<Duration> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_programs_own_unwritten_pages_are_released() {
+        let maps = "10-20 r--p 00 fe:0 7 /a\n20-30 r-xp 10 fe:0 7 /a\n30-40 r--p 20 fe:0 7 /a\n40-50 rw-p 30 fe:0 7 /a\n\
+                    50-60 r-xp 00 fe:0 8 /b\n60-70 r-xp 00 00:0 0";
+        assert_eq!(unwritten(maps, 0x25), [0x10..0x20, 0x20..0x30]);
+        assert_eq!(unwritten(maps, 0x65), []);
+    }
 
     #[test]
     fn run_time_rises_with_work_and_is_unknown_for_no_process() {
