@@ -93,3 +93,9 @@ need_from_conda() { # need_from_conda PROGRAM...: each comes in a package of its
       lacking+=("$program: put it on PATH, or install micromamba, which fetches it from conda-forge")
   done
 }
+
+# The benchmark's made-up hosts, for its small run among the tests.
+build_generator() {
+  cargo build --locked --workspace --bin bench-hosts &&
+    BENCH_HOSTS=$(realpath "${CARGO_TARGET_DIR:-target}/debug/bench-hosts") && export BENCH_HOSTS
+}

@@ -1,4 +1,4 @@
-use heddle_model::report::Source;
+use heddle_model::report::{Host, Source, Usage};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_tungstenite::WebSocketStream;
 
@@ -75,6 +75,31 @@ async fn a_resync_or_a_new_connection_gets_a_snapshot() {
         assert_eq!(next(&mut accept(&listener).await).await, (3, true, 2));
         shutdown.cancel();
         running.await.unwrap();
+    };
+    timeout(Duration::from_secs(120), conversation).await.unwrap();
+}
+
+#[tokio::test]
+async fn figures_go_as_seldom_as_the_app_asks() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let target = Target::new(listener.local_addr().unwrap().to_string().parse().unwrap(), None);
+    let uplink = Uplink::new(Hello::default());
+    let section = uplink.outbox().section();
+    let host = section.edit().put(Host::default());
+    section.ready();
+    tokio::spawn(uplink.run(target, CancellationToken::new()));
+    let conversation = async {
+        let mut app = accept(&listener).await;
+        app.send(Message::binary(Reply { figures_every_ms: Some(6000), ..Reply::default() }.to_bytes())).await.unwrap();
+        let mut with_figures = Vec::new();
+        // A frame may have been on its way when the app asked, so only the last two are judged.
+        while with_figures.len() < 5 {
+            if let Message::Binary(bytes) = app.next().await.unwrap().unwrap() {
+                with_figures.push(Frame::from_bytes(&bytes).unwrap().entries.iter().any(|entry| entry.usage.is_some()));
+                section.edit().usage(&host, Usage { cpu: with_figures.len() as u32, memory_bytes: 1 });
+            }
+        }
+        assert_ne!(with_figures[3], with_figures[4]);
     };
     timeout(Duration::from_secs(120), conversation).await.unwrap();
 }

@@ -94,6 +94,11 @@ mod tests {
         assert_eq!([passes(other), passes(flooder)], [false, true]);
     }
 
+    #[test]
+    fn only_a_large_map_slows_figures_and_never_past_what_history_allows_for() {
+        assert_eq!([0, 500, 501, 5000, 50_000].map(|probes| figures_every(probes).as_secs()), [3, 3, 6, 15, 15]);
+    }
+
     #[tokio::test]
     async fn a_probe_waits_only_once_its_credit_is_spent() {
         let mut pace = Pace::new();
