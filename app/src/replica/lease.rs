@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use async_nats::jetstream::kv;
+use async_nats::jetstream::{kv, stream};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
@@ -88,11 +88,19 @@ impl Lease {
         if let Some(bucket) = self.bucket.take() {
             return Ok(bucket);
         }
-        if let Ok(bucket) = jetstream.get_key_value(names.leases()).await {
-            return Ok(bucket);
-        }
-        let config =
-            kv::Config { bucket: names.leases(), max_bytes: 1 << 20, num_replicas: *copies, ..Default::default() };
-        Ok(jetstream.create_key_value(config).await?)
+        // The client's own way to make a bucket first asks about the account, and cannot read NATS 2.9's answer.
+        let config = stream::Config {
+            name: format!("KV_{}", names.leases()),
+            subjects: vec![format!("$KV.{}.>", names.leases())],
+            max_messages_per_subject: 1,
+            max_bytes: 1 << 20,
+            discard: stream::DiscardPolicy::New,
+            allow_rollup: true,
+            deny_delete: true,
+            num_replicas: *copies,
+            ..Default::default()
+        };
+        jetstream.get_or_create_stream(config).await?;
+        Ok(jetstream.get_key_value(names.leases()).await?)
     }
 }

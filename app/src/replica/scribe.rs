@@ -26,7 +26,7 @@ pub async fn keep_history(replica: Arc<Replica>, store: Arc<Store>, served: Snap
             let kept = lease.keep(store.writing().map(|(first_ms, _)| first_ms)).await;
             let error = kept.as_ref().err().map(ToString::to_string);
             if let Some(error) = error.as_ref().filter(|_| error != fault) {
-                tracing::info!("cannot claim the lease on history: {error}");
+                tracing::warn!("cannot claim the lease on history: {error}");
             }
             fault = error;
             kept.unwrap_or(recording.is_some())
