@@ -9,16 +9,16 @@ const HOST = 'node1';
 const URL = 'http://127.0.0.1:4040';
 
 /** Each runs in an empty folder beside `downloads` and `cargo`, until it is stopped. */
-const FORMS = {
+const FORMS: Record<string, string> = {
   tarball: 'tar -xzf ../downloads/heddle-*-linux-*.tar.gz; exec heddle-*/heddle run',
-  '.deb': `exec unshare --mount --propagation private ${REPO}/bench/install/under-systemd ../downloads/heddle_*.deb`,
+  deb: `exec unshare --mount --propagation private ${REPO}/bench/install/under-systemd ../downloads/heddle_*.deb`,
   git: 'exec ../cargo/bin/heddle run',
   image: `image=$(docker load --quiet --input ../downloads/heddle-*-image-*.tar.gz | sed 's/.*: //')
     exec docker run --rm --user 0 --pid host --network host --cgroupns host --security-opt apparmor=unconfined \\
       --cap-add SYS_ADMIN --cap-add SYS_PTRACE --cap-add DAC_READ_SEARCH --cap-add NET_ADMIN "$image" run`,
 };
 
-export async function tryOnLab(folder: string): Promise<void> {
+export async function tryOnLab(folder: string, forms = Object.keys(FORMS)): Promise<void> {
   await useLab('docker', 1);
   await runContainer(HOST, 'shelf', BUSYBOX, 'httpd', '-f', '-h', '/www');
   await runContainer(HOST, 'reader', '--link=shelf', BUSYBOX, 'sh', '-c', 'while :; do wget -qO- shelf; sleep 1; done');
@@ -30,7 +30,9 @@ export async function tryOnLab(folder: string): Promise<void> {
   match(await sh(HOST, 'helm template heddle heddle-*.tgz --kube-version 1.33.0', { cwd }), new RegExp(`image: "heddle:${version}"`));
   console.log(`ok: the checksums hold, and the chart names the image of ${version}`);
 
-  for (const [form, script] of Object.entries(FORMS)) {
+  for (const form of forms) {
+    const script = FORMS[form];
+    ok(script, `the forms are ${Object.keys(FORMS).join(', ')}, not '${form}'`);
     const heddle = await start(HOST, 'sh', '-ec', script, { cwd: mkdtempSync(join(folder, 'empty-')) });
     await eventually(async () => {
       if (!heddle.running()) return;

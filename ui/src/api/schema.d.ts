@@ -157,6 +157,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/clusters": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Every cluster, on whichever shard.
+         * @description A caller limited to namespaces gets those in which they could have one, without the number of hosts.
+         */
+        get: operations["list_clusters"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/diff": {
         parameters: {
             query?: never;
@@ -676,6 +696,21 @@ export interface components {
             edge?: components["schemas"]["Edge"];
             node?: components["schemas"]["Node"];
         };
+        Cluster: {
+            /** @description Whether a current map of it can be had through this app. */
+            available: boolean;
+            /** @description How many have a probe. */
+            hosts?: number;
+            name: string;
+            /** @description Absent without replicas. */
+            shard?: string;
+        };
+        ClusterList: {
+            /** @description By name. */
+            clusters: components["schemas"]["Cluster"][];
+            /** @description Whether each request for the map must name a `cluster`. */
+            sharded: boolean;
+        };
         Completion: {
             /** @description What a field means; empty for a value. */
             help: string;
@@ -1092,6 +1127,15 @@ export interface components {
             peer: string;
             remedy: string;
         };
+        /** @enum {string} */
+        ReplicaState: "starting" | "current" | "stale";
+        ReplicaStatus: {
+            /** @description Why it is not current. */
+            cause?: string;
+            name: string;
+            shard: string;
+            state: components["schemas"]["ReplicaState"];
+        };
         Session: {
             /** @description Each role that they have, and where. `role` is the highest. */
             grants: components["schemas"]["SessionGrant"][];
@@ -1130,6 +1174,8 @@ export interface components {
             probes: components["schemas"]["ProbeStatus"][];
             /** @description The latest frames and connections that the app refused. */
             refusals: components["schemas"]["Refusal"][];
+            /** @description The replica that answered, if the app is one. */
+            replica?: components["schemas"]["ReplicaStatus"];
             /** @description Whether any probe is simulated. */
             simulated: boolean;
             version: string;
@@ -1153,6 +1199,8 @@ export interface components {
             groups: components["schemas"]["Group"][];
             /** @description For a window, when it begins. Its counts then cover the whole of it, and a node that left has the state `gone`. */
             since?: components["schemas"]["Time"];
+            /** @description The replica is cut off or behind, so this is how things stood at `at`. */
+            stale?: boolean;
             /** @description Nodes of the view's own kind, before any filter. */
             total: number;
         };
@@ -1292,7 +1340,10 @@ export type $defs = Record<string, never>;
 export interface operations {
     scope_app: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -1350,7 +1401,10 @@ export interface operations {
     };
     scope_probes: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -1379,7 +1433,10 @@ export interface operations {
     };
     scope_topologies: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -1408,7 +1465,10 @@ export interface operations {
     };
     scope_topology: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
+            };
             header?: never;
             path: {
                 topology: string;
@@ -1439,7 +1499,10 @@ export interface operations {
     };
     scope_changes: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
+            };
             header?: never;
             path: {
                 topology: string;
@@ -1470,7 +1533,10 @@ export interface operations {
     };
     scope_node: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
+            };
             header?: never;
             path: {
                 topology: string;
@@ -1560,6 +1626,35 @@ export interface operations {
             };
         };
     };
+    list_clusters: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The clusters */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ClusterList"];
+                };
+            };
+            /** @description What is wrong, and what to do */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     get_diff: {
         parameters: {
             query?: {
@@ -1571,6 +1666,7 @@ export interface operations {
                 to?: string;
                 /** @description As for a view. A node counts if it passes at either moment. */
                 q?: string;
+                cluster?: string;
                 namespace?: string;
                 within?: string;
                 hide?: string;
@@ -1610,6 +1706,8 @@ export interface operations {
                 at?: string;
                 /** @description Reads all that was on the map from this time until `at`, or until now. */
                 since?: string;
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
             };
             header?: never;
             path?: never;
@@ -1644,6 +1742,8 @@ export interface operations {
                 at?: string;
                 /** @description Reads all that was on the map from this time until `at`, or until now. */
                 since?: string;
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
             };
             header?: never;
             path?: never;
@@ -1678,6 +1778,8 @@ export interface operations {
                 from?: string;
                 /** @description By default, now. */
                 to?: string;
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
             };
             header?: never;
             path?: never;
@@ -1795,6 +1897,8 @@ export interface operations {
                 at?: string;
                 /** @description Reads all that was on the map from this time until `at`, or until now. */
                 since?: string;
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
             };
             header?: never;
             path: {
@@ -1826,7 +1930,10 @@ export interface operations {
     };
     act: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -1866,6 +1973,8 @@ export interface operations {
                 from?: string;
                 /** @description By default, now. */
                 to?: string;
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
             };
             header?: never;
             path: {
@@ -1908,6 +2017,8 @@ export interface operations {
                 follow?: boolean;
                 /** @description Keep the lines that hold this text, in any case. It searches the whole log, and `tail` counts matches. */
                 search?: string;
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
             };
             header?: never;
             path: {
@@ -1939,7 +2050,10 @@ export interface operations {
     };
     open_terminal: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -1970,7 +2084,10 @@ export interface operations {
     };
     get_yaml: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
+            };
             header?: never;
             path: {
                 id: string;
@@ -2169,7 +2286,10 @@ export interface operations {
     };
     get_status: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -2203,6 +2323,8 @@ export interface operations {
                 at?: string;
                 /** @description Reads all that was on the map from this time until `at`, or until now. */
                 since?: string;
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
             };
             header?: never;
             path?: never;
@@ -2235,6 +2357,8 @@ export interface operations {
             query?: {
                 /** @description Keeps the nodes that match this query, and the edges among them. */
                 q?: string;
+                /** @description Keeps the nodes of this cluster. A sharded app needs it. */
+                cluster?: string;
                 /** @description Keeps the nodes of these namespaces. */
                 namespace?: string;
                 /** @description Keeps what lies inside this node, such as the pods of a host. */
@@ -2300,6 +2424,8 @@ export interface operations {
                 q?: string;
                 /** @description The caret's place, in Unicode scalar values; by default the end. */
                 cursor?: number;
+                /** @description Asks the shard that holds this cluster. A sharded app needs it. */
+                cluster?: string;
             };
             header?: never;
             path: {
@@ -2334,6 +2460,8 @@ export interface operations {
             query?: {
                 /** @description Keeps the nodes that match this query, and the edges among them. */
                 q?: string;
+                /** @description Keeps the nodes of this cluster. A sharded app needs it. */
+                cluster?: string;
                 /** @description Keeps the nodes of these namespaces. */
                 namespace?: string;
                 /** @description Keeps what lies inside this node, such as the pods of a host. */
@@ -2398,6 +2526,8 @@ export interface operations {
             query?: {
                 /** @description Keeps the nodes that match this query, and the edges among them. */
                 q?: string;
+                /** @description Keeps the nodes of this cluster. A sharded app needs it. */
+                cluster?: string;
                 /** @description Keeps the nodes of these namespaces. */
                 namespace?: string;
                 /** @description Keeps what lies inside this node, such as the pods of a host. */
