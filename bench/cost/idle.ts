@@ -1,7 +1,7 @@
 // A probe with nothing to watch and, on two more hosts, how well new clients are caught.
 
 import { deepStrictEqual } from 'node:assert';
-import { cleanUp, sleep, theNode } from '../../tests/harness/index.ts';
+import { cleanUp, sleep } from '../../tests/harness/index.ts';
 import { delays, shortLived } from './arrivals.ts';
 import type { Part } from './part.ts';
 import { costFigures, costs, plainHosts, probeHost } from './probes.ts';
@@ -15,12 +15,12 @@ export const idle: Part = {
     say('warming up');
     await sleep(small ? 0 : 8000);
     const { api } = resting.heddle.app;
-    theNode(await api.view('processes'), 'heddle');
 
     // Hosts share a kernel, so the other hosts' connections would run the idle probe's eBPF programs too.
     say('measuring an idle host');
     const cost = await costs(resting, small ? 4 : 20);
-    deepStrictEqual((await api.view('hosts')).nodes.filter((node) => node.kind === 'host').map((node) => node.stale), [false]);
+    const own = (await api.view('processes')).nodes.filter((node) => node.pid === resting.heddle.probe.pid);
+    deepStrictEqual(own.map(({ state, stale }) => ({ state, stale })), [{ state: 'running', stale: false }]);
 
     say('starting new clients');
     const clients = { traffic, patienceMs: 15_000 };
