@@ -11,6 +11,7 @@ import { scopeClients } from './scope.ts';
 const FIRST_PORT = 12_000;
 /** The connections of each client. */
 const EACH = 20;
+const OPENED_A_SECOND = 8000;
 const PAIRS_IN_A_CONTAINER = 5;
 
 const range = (count: number) => Array.from({ length: count }, (_, index) => index);
@@ -41,7 +42,7 @@ async function loadedHost(context: Context, verb: 'hold' | 'chat', each: number,
   const [traffic, pairs] = [await plainHosts(1), pairCount(context)];
   const probes = await probeHost('node1', scope);
   context.say(`opening ${pairs * each} connections, and warming up`);
-  const pair = (to: string) => `${traffic} sink ${to} | { read -r _; exec ${traffic} ${verb} ${each} ${to}; } &`;
+  const pair = (to: string) => `${traffic} sink ${to} | { read -r _; exec ${traffic} ${verb} ${each} ${to}; } & sleep ${each / OPENED_A_SECOND}`;
   await start('node1', 'sh', '-c', range(pairs).map((index) => pair(`127.0.0.1:${FIRST_PORT + index}`)).join('\n'));
   await expectPairs(probes.heddle.app, pairs, each);
   await sleep(context.small ? 0 : scope ? 20_000 : 8000);

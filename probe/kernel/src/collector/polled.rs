@@ -134,7 +134,13 @@ impl Collector {
             let account = self.inbound(id(&socket), Method::SocketTable);
             self.follow(id(&socket), &socket, Connection::new(account, true, now_ms, Life::Connecting));
         }
-        let found = descriptors::find(&self.processes, table.namespace, dialled.iter().map(|it| it.inode).collect());
+        let mut found =
+            descriptors::find(&self.processes, table.namespace, dialled.iter().map(|it| it.inode).collect());
+        // Their process may have started between the scan and the listing.
+        let ownerless: HashSet<_> = dialled.iter().map(|it| it.inode).filter(|it| !found.contains_key(it)).collect();
+        if !ownerless.is_empty() && self.processes.scan_new(self.clock) {
+            found.extend(descriptors::find(&self.processes, table.namespace, ownerless));
+        }
         for socket in dialled {
             // A socket can close between the reading of the table and the search for its owner.
             if !found.contains_key(&socket.inode) && self.may_be_relayed(id(&socket)) {
