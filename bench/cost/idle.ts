@@ -13,7 +13,7 @@ export const idle: Part = {
     const resting = await probeHost('node1', scope);
     const [brief, late] = small ? [resting, resting] : await Promise.all([probeHost('node2', scope), probeHost('node3', scope)]);
     say('warming up');
-    await sleep(small ? 0 : 8000);
+    await sleep(small ? 0 : 15_000);
     const { api } = resting.heddle.app;
 
     // Hosts share a kernel, so the other hosts' connections would run the idle probe's eBPF programs too.
