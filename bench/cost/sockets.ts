@@ -14,6 +14,8 @@ const EACH = 20;
 const OPENED_A_SECOND = 8000;
 const PAIRS_IN_A_CONTAINER = 5;
 
+type Verb = 'hold' | 'chat';
+
 const range = (count: number) => Array.from({ length: count }, (_, index) => index);
 const pairCount = ({ small }: Context) => (small ? 10 : 250);
 
@@ -37,14 +39,21 @@ async function edgeFigure(workload: string, { heddle, scope }: Probes, pairs: nu
   return { workload, measure: `Edges drawn, of ${pairs}`, unit: '', heddle: drawn, scope: scopes };
 }
 
+/** Starts each server, and then its client. */
+async function startPairs(host: string, traffic: string, pairs: number, verb: Verb, each: number): Promise<void> {
+  const pair = (to: string) =>
+    `${traffic} sink ${to} | { read -r _; exec ${traffic} ${verb} ${each} ${to}; } & sleep ${each / OPENED_A_SECOND}`;
+  const shell = await start(host, 'sh', '-c', range(pairs).map((index) => pair(`127.0.0.1:${FIRST_PORT + index}`)).join('\n'));
+  await eventually(() => shell.log().match(/^holding/gm)?.length === pairs);
+}
+
 /** Gives a new host its probes, and then its processes. */
-async function loadedHost(context: Context, verb: 'hold' | 'chat', each: number, scope?: string) {
+async function loadedHost(context: Context, verb: Verb, scope?: string): Promise<{ probes: Probes; traffic: string }> {
   const [traffic, pairs] = [await plainHosts(1), pairCount(context)];
   const probes = await probeHost('node1', scope);
-  context.say(`opening ${pairs * each} connections, and warming up`);
-  const pair = (to: string) => `${traffic} sink ${to} | { read -r _; exec ${traffic} ${verb} ${each} ${to}; } & sleep ${each / OPENED_A_SECOND}`;
-  await start('node1', 'sh', '-c', range(pairs).map((index) => pair(`127.0.0.1:${FIRST_PORT + index}`)).join('\n'));
-  await expectPairs(probes.heddle.app, pairs, each);
+  context.say(`opening ${pairs * EACH} connections, and warming up`);
+  await startPairs('node1', traffic, pairs, verb, EACH);
+  await expectPairs(probes.heddle.app, pairs, EACH);
   await sleep(context.small ? 0 : scope ? 20_000 : 8000);
   context.say('measuring');
   return { probes, traffic };
@@ -55,7 +64,7 @@ export const sockets: Part = {
   prepare: async (context) => async () => {
     const { small, scope } = context;
     const workload = 'Probe, 500 processes and 5,000 connections';
-    const { probes, traffic } = await loadedHost(context, 'hold', EACH, scope);
+    const { probes, traffic } = await loadedHost(context, 'hold', scope);
     const cost = await costs(probes, small ? 4 : 20);
     const targets = { cpu: { timesLess: 50 }, memory: { timesLess: 25 }, bytesPerSecond: { timesLess: 10 } };
     const figures = [...costFigures(workload, cost, targets), await edgeFigure(workload, probes, pairCount(context))];
@@ -67,25 +76,33 @@ export const sockets: Part = {
   },
 };
 
-/** Both sizes run without Scope, whose load on the machine would skew the ratio. */
+/** The two sizes run side by side, so that the machine's noise falls on both. */
 export const tenfold: Part = {
   name: 'tenfold',
-  prepare: async (context) => async () => {
-    const costWith = async (each: number) => {
-      const { probes } = await loadedHost(context, 'hold', each);
-      const cost = await costs(probes, context.small ? 4 : 10);
-      await expectPairs(probes.heddle.app, pairCount(context), each);
-      await cleanUp();
-      return cost.heddle;
+  async prepare(context) {
+    const [traffic, pairs] = [await plainHosts(2), pairCount(context)];
+    await startPairs('node1', traffic, pairs, 'hold', EACH);
+    await startPairs('node2', traffic, pairs, 'hold', 10 * EACH);
+
+    return async () => {
+      context.say('warming up');
+      const [few, many] = await Promise.all([probeHost('node1'), probeHost('node2')]);
+      const check = () => Promise.all([expectPairs(few.heddle.app, pairs, EACH), expectPairs(many.heddle.app, pairs, 10 * EACH)]);
+      await check();
+      await sleep(context.small ? 0 : 8000);
+      context.say('measuring');
+      const seconds = context.small ? 4 : 10;
+      const [{ heddle: less }, { heddle: more }] = await Promise.all([costs(few, seconds), costs(many, seconds)]);
+      await check();
+      await Promise.all([few, many].map(stopProbes));
+      const workload = 'Probe, 500 processes and 50,000 connections';
+      const growth = { workload, unit: '×', target: { atMost: 12 } } as const;
+      return [
+        ...costFigures(workload, { heddle: more }),
+        { ...growth, measure: 'CPU, against 5,000', heddle: more.cpu / less.cpu },
+        { ...growth, measure: 'Memory, against 5,000', heddle: more.memory / less.memory },
+      ];
     };
-    const [few, many] = [await costWith(EACH), await costWith(10 * EACH)];
-    const workload = 'Probe, 500 processes and 50,000 connections';
-    const growth = { workload, unit: '×', target: { atMost: 12 } } as const;
-    return [
-      ...costFigures(workload, { heddle: many }),
-      { ...growth, measure: 'CPU, against 5,000', heddle: many.cpu / few.cpu },
-      { ...growth, measure: 'Memory, against 5,000', heddle: many.memory / few.memory },
-    ];
   },
 };
 
@@ -93,7 +110,7 @@ export const tenfold: Part = {
 export const chatty: Part = {
   name: 'chatty',
   prepare: async (context) => async () => {
-    const { probes } = await loadedHost(context, 'chat', EACH);
+    const { probes } = await loadedHost(context, 'chat');
     const cost = await costs(probes, context.small ? 4 : 10);
     await expectPairs(probes.heddle.app, pairCount(context), EACH);
     await eventually(async () => {
