@@ -1,4 +1,5 @@
-import type { Problem } from './types';
+import { currentRoute } from '../state/location';
+import type { Node, Problem } from './types';
 
 /** A reply with an error status, or no reply at all (status 0). */
 export class ApiError extends Error {
@@ -34,7 +35,7 @@ export async function request(path: string, init: RequestInit = {}): Promise<Res
   // Shows that the request is this page's, even where a proxy changes the Host header.
   const headers = new Headers(init.headers);
   headers.set('x-requested-with', 'heddle');
-  const response = await fetch(`api/v1/${path}`, { cache: 'no-store', ...init, headers });
+  const response = await fetch(`api/v1/${inCluster(path)}`, { cache: 'no-store', ...init, headers });
   const date = Date.parse(response.headers.get('date') ?? '');
   if (date) clockOffset = date - Date.now();
   if (response.ok) return response;
@@ -75,5 +76,15 @@ export function sleep(ms: number, signal: AbortSignal): Promise<void> {
 }
 
 export const withQuery = (path: string, query: string) => path + (query && (path.includes('?') ? '&' : '?') + query);
+
+/** Asks about the cluster on screen, unless the path names one itself or is the same for all. */
+export function inCluster(path: string, cluster = currentRoute().cluster): string {
+  const settled = !cluster || /^(session|clusters)$|[?&]cluster=/.test(path);
+  return settled ? path : withQuery(path, `cluster=${encodeURIComponent(cluster)}`);
+}
+
+/** A control stays with its node's shard when another cluster is chosen. */
+export const controlPath = (node: Pick<Node, 'id' | 'cluster'>, route: string) =>
+  inCluster(`${nodePath(node.id)}/${route}`, node.cluster);
 
 export const nodePath = (id: string) => `nodes/${encodeURIComponent(id)}`;

@@ -2,7 +2,7 @@ import { useEffect, useState, useSyncExternalStore } from 'react';
 
 import { useRoute } from '../state/location';
 import { whenQuery } from '../state/route';
-import { getJson, isPassing, sleep, toProblem, withQuery } from './client';
+import { getJson, inCluster, isPassing, sleep, toProblem, withQuery } from './client';
 import { applyEvent, type Graph } from './graph';
 import type { Problem, WatchEvent } from './types';
 import { fetchView, watchView, type Transport } from './watch';
@@ -23,8 +23,10 @@ export interface Resource<T> {
   problem?: Problem;
 }
 
-/** Fetches `path` again and again. The last good reply outlives a failure. While paused, a path is fetched once. */
-export function useResource<T>(path: string | undefined, everyMs: number): Resource<T> {
+/** Fetches a path again and again. The last good reply outlives a failure. While paused, a path is fetched once. */
+export function useResource<T>(asked: string | undefined, everyMs: number): Resource<T> {
+  const { cluster } = useRoute();
+  const path = asked && inCluster(asked, cluster);
   const [state, setState] = useState<Resource<T> & { path?: string }>({});
   const resting = useResting();
   const frozen = resting && state.path === path;

@@ -2,6 +2,7 @@ import type { components } from './schema';
 
 type Schemas = components['schemas'];
 
+export type ClusterList = Schemas['ClusterList'];
 export type Completions = Schemas['Completions'];
 export type Condition = Schemas['Condition'];
 export type Diff = Schemas['Diff'];

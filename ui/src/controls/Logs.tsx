@@ -2,7 +2,7 @@ import { useVirtualizer } from '@tanstack/react-virtual';
 import { ArrowDownToLine, RotateCw } from 'lucide-react';
 import { useEffect, useLayoutEffect, useRef, useState } from 'react';
 
-import { nodePath } from '../api/client';
+import { controlPath } from '../api/client';
 import { capitalised, clock, count, joined } from '../format';
 import { Choice } from '../parts/controls';
 import { Text } from '../parts/Text';
@@ -30,7 +30,7 @@ export function Logs({ tab: { node, offer }, shown }: { tab: Tab; shown: boolean
   const previous = wantsPrevious && hasPrevious;
   const params = { tail, [previous ? 'previous' : 'follow']: 'true', container, search };
   const query = new URLSearchParams(Object.entries(params).filter(([, value]) => value)).toString();
-  const log = useLog(shown ? `${nodePath(node.id)}/logs?${query}` : undefined, attempt);
+  const log = useLog(shown ? controlPath(node, `logs?${query}`) : undefined, attempt);
 
   return (
     <>

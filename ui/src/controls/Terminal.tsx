@@ -12,12 +12,12 @@ const OPENING: Standing = { state: 'opening', text: 'opening…' };
 
 export default function Terminal({ tab: { node, offer } }: { tab: Tab }) {
   const element = useRef<HTMLDivElement>(null);
-  const [target, setTarget] = useState({ id: node.id, container: offer.containers[0] });
+  const [target, setTarget] = useState({ id: node.id, cluster: node.cluster, container: offer.containers[0] });
   const [{ state, text }, setStanding] = useState(OPENING);
   useEffect(() => (element.current ? openShell(element.current, target, setStanding) : undefined), [target]);
   const reopen = (container?: string) => {
     setStanding(OPENING);
-    setTarget({ id: node.id, container });
+    setTarget({ id: node.id, cluster: node.cluster, container });
   };
   return (
     <>

@@ -1,7 +1,7 @@
 import { RotateCw } from 'lucide-react';
 import { useEffect, useState } from 'react';
 
-import { getJson, nodePath, toProblem } from '../api/client';
+import { controlPath, getJson, toProblem } from '../api/client';
 import { Text } from '../parts/Text';
 import type { Tab } from './tabs';
 
@@ -10,11 +10,11 @@ export function Yaml({ tab: { node } }: { tab: Tab }) {
   const [reply, setReply] = useState<{ yaml?: string; failure?: string }>({});
   useEffect(() => {
     const controller = new AbortController();
-    getJson<{ yaml: string }>(`${nodePath(node.id)}/yaml`, controller.signal).then(setReply, (error: unknown) => {
+    getJson<{ yaml: string }>(controlPath(node, 'yaml'), controller.signal).then(setReply, (error: unknown) => {
       if (!controller.signal.aborted) setReply({ failure: toProblem(error).detail });
     });
     return () => controller.abort();
-  }, [node.id, attempt]);
+  }, [node, attempt]);
   return (
     <>
       <div className="dock-tools">

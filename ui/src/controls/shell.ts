@@ -1,7 +1,7 @@
 import { FitAddon } from '@xterm/addon-fit';
 import { Terminal } from '@xterm/xterm';
 
-import { nodePath, request, toProblem } from '../api/client';
+import { controlPath, request, toProblem } from '../api/client';
 import type { TerminalEvent, TerminalRequest } from '../api/types';
 
 export interface Standing {
@@ -15,7 +15,7 @@ const CHUNK_BYTES = 1 << 16;
 /** Draws a terminal in `element` and joins it to a shell. Returns the function that ends both. */
 export function openShell(
   element: HTMLElement,
-  target: { id: string; container?: string },
+  target: { id: string; cluster: string; container?: string },
   onStanding: (standing: Standing) => void,
 ): () => void {
   const style = getComputedStyle(element);
@@ -35,7 +35,7 @@ export function openShell(
   const observer = new ResizeObserver(() => element.clientHeight > 0 && fit.fit());
   observer.observe(element);
 
-  const path = `${nodePath(target.id)}/terminal`;
+  const path = controlPath(target, 'terminal');
   const socket = new WebSocket(new URL(`api/v1/${path}`, document.baseURI).href.replace(/^http/, 'ws'));
   socket.binaryType = 'arraybuffer';
   let [connected, over] = [false, false];

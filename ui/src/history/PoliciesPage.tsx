@@ -39,16 +39,6 @@ export function PoliciesPage() {
               </option>
             ))}
           </select>
-          <input
-            key={cluster}
-            className="button"
-            aria-label="Cluster"
-            placeholder="Cluster, if several"
-            size={14}
-            defaultValue={cluster}
-            onBlur={({ target }) => navigate({ cluster: target.value.trim() })}
-            onKeyDown={({ key, currentTarget }) => key === 'Enter' && currentTarget.blur()}
-          />
           <Segments
             name="Traffic of the last"
             value={observed}

@@ -27,6 +27,8 @@ export function StatusPage({ status: { data, problem } }: { status: Resource<Sta
           <p className="quiet">
             {joined([
               `Heddle ${data.version}`,
+              data.replica && `replica ${data.replica.name} of the shard ${data.replica.shard}`,
+              data.replica?.cause && `${data.replica.state}, as ${data.replica.cause}`,
               `${plural(probe_count, 'probe')}, those with a problem first`,
               probes.length < probe_count && `the first ${count(probes.length)} are listed`,
             ])}

@@ -44,6 +44,7 @@ export function ViewPage({ title, views, status, findings }: Props) {
   const past = isPast(route);
   const current = live.current && (!route.compare || diff.settled || !route.at);
   const outage = view ? live.outage : views.problem;
+  const stale = graph && Boolean(graph.summary.stale);
   const stage = useRef<Stage>(null);
   const [exportError, setExportError] = useState<string>();
 
@@ -113,6 +114,12 @@ export function ViewPage({ title, views, status, findings }: Props) {
                 is running; this page keeps trying.
               </div>
             )}
+            {graph && stale && !outage && (
+              <div className="toast" role="alert">
+                <Unplug /> This replica is cut off, so this is how things stood at {clock(graph.summary.at)}. It catches
+                up by itself.
+              </div>
+            )}
             {exportError && (
               <div className="toast" role="alert">
                 The export failed: {exportError} Narrow the view, or choose another format.
@@ -124,7 +131,7 @@ export function ViewPage({ title, views, status, findings }: Props) {
         </div>
       </main>
       <TimeBar settled={current || Boolean(refusal)} gaps={graph?.summary.gaps} />
-      <StatusBar status={status} connected={!outage} polling={live.transport === 'polling'}>
+      <StatusBar status={status} connected={!outage} polling={live.transport === 'polling'} stale={stale}>
         {graph && view && <Summary graph={graph} view={view} />}
       </StatusBar>
     </>

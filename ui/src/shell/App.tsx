@@ -2,7 +2,7 @@ import { Component, useEffect, useState, type ReactNode } from 'react';
 
 import { useResource, useTimedResource } from '../api/hooks';
 import { useSession, type SessionState } from '../api/session';
-import type { FindingList, Status, ViewList } from '../api/types';
+import type { ClusterList, FindingList, Status, ViewList } from '../api/types';
 import { Dock } from '../controls/Dock';
 import { capitalised } from '../format';
 import { PoliciesPage } from '../history/PoliciesPage';
@@ -31,12 +31,30 @@ export function App() {
   if (!login.session.role) return <LoginPage login={login} />;
   return (
     <CrashGuard>
-      <Workspace login={login} />
+      <InCluster login={login} />
     </CrashGuard>
   );
 }
 
-function Workspace({ login }: { login: SessionState }) {
+/** A sharded app shows nothing until a cluster is chosen, so the first one is. */
+function InCluster({ login }: { login: SessionState }) {
+  const { cluster } = useRoute();
+  const { data, problem } = useResource<ClusterList>('clusters', 10_000);
+  const first = data?.sharded && !cluster && (data.clusters.find((it) => it.available) ?? data.clusters[0])?.name;
+  useEffect(() => {
+    if (first) navigate({ cluster: first }, 'replace');
+  }, [first]);
+  if (first || !(data ?? problem)) {
+    return (
+      <main className="lone">
+        <Loading what="Heddle" />
+      </main>
+    );
+  }
+  return <Workspace login={login} clusters={data} />;
+}
+
+function Workspace({ login, clusters }: { login: SessionState; clusters?: ClusterList }) {
   const route = useRoute();
   const [helping, setHelping] = useState(false);
   const views = useTimedResource<ViewList>('views', route.view ? 5000 : 1000);
@@ -66,7 +84,13 @@ function Workspace({ login }: { login: SessionState }) {
 
   return (
     <div className="app">
-      <TopBar views={views.data} findings={findings.data} login={login} onHelp={() => setHelping(true)} />
+      <TopBar
+        clusters={clusters}
+        views={views.data}
+        findings={findings.data}
+        login={login}
+        onHelp={() => setHelping(true)}
+      />
       {route.page === 'view' ? (
         <ViewPage title={title} views={views} status={status.data} findings={findings.data?.findings} />
       ) : (

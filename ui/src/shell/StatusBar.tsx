@@ -16,15 +16,18 @@ interface Props {
   status?: Status;
   connected: boolean;
   polling?: boolean;
+  /** Of the map on screen, which may come from another replica than `status`. */
+  stale?: boolean;
   children?: ReactNode;
 }
 
-export function StatusBar({ status, connected, polling, children }: Props) {
+export function StatusBar({ status, connected, polling, stale, children }: Props) {
   const route = useRoute();
   const { paused } = route;
   const timed = route.page === 'view' || route.page === 'findings';
   const past = timed && isPast(route);
-  const live = polling ? 'Live, by polling' : 'Live';
+  const cutOff = stale ?? status?.replica?.state === 'stale';
+  const live = cutOff ? 'Stale' : polling ? 'Live, by polling' : 'Live';
   const state = paused ? 'Paused' : !connected ? 'Disconnected' : status ? live : 'Connecting';
   return (
     <footer className="status-bar">
@@ -38,7 +41,7 @@ export function StatusBar({ status, connected, polling, children }: Props) {
       {status && !past && <BlindSpots status={status} />}
       {status && !past && <Capture status={status} />}
       <span
-        className={`liveness ${past ? 'past' : paused ? 'paused' : connected ? 'live' : 'lost'}`}
+        className={`liveness ${past ? 'past' : paused ? 'paused' : connected && !cutOff ? 'live' : 'lost'}`}
         role="status"
         aria-label="Updates"
       >

@@ -1,7 +1,7 @@
 import { CircleHelp, LogOut, Moon, Sun } from 'lucide-react';
 
 import type { SessionState } from '../api/session';
-import type { FindingList, ViewList } from '../api/types';
+import type { ClusterList, FindingList, ViewList } from '../api/types';
 import { capitalised, compact } from '../format';
 import icon from '../icon.svg';
 import { IconButton } from '../parts/controls';
@@ -10,16 +10,18 @@ import { toView } from '../state/actions';
 import { useRoute } from '../state/location';
 import { VIEWS, shownView } from '../state/route';
 import { toggleTheme, useTheme } from '../state/theme';
+import { ClusterChoice } from './ClusterChoice';
 import { WhoAmI } from './WhoAmI';
 
 interface Props {
+  clusters?: ClusterList;
   views?: ViewList;
   findings?: FindingList;
   login: SessionState;
   onHelp: () => void;
 }
 
-export function TopBar({ views, findings, login, onHelp }: Props) {
+export function TopBar({ clusters, views, findings, login, onHelp }: Props) {
   const route = useRoute();
   const dark = useTheme() === 'dark';
   const serious = findings?.findings.filter(({ severity }) => severity !== 'info') ?? [];
@@ -30,6 +32,7 @@ export function TopBar({ views, findings, login, onHelp }: Props) {
         <img src={icon} alt="" width={24} height={24} />
         Heddle
       </span>
+      {clusters && <ClusterChoice list={clusters} />}
       <nav className="tabs views" aria-label="Views">
         {VIEWS.map((name) => {
           const nodes = views?.views.find((view) => view.name === name)?.nodes;

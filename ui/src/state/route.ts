@@ -69,8 +69,9 @@ const FIELDS = {
   /** Shows the timeline while live. */
   timeline: flag,
   span: choice('all', '24h', '1h', '10m'),
-  /** Whose traffic policies are made from, and how much of it. */
+  /** Empty means all, which a sharded app cannot show at once. */
   cluster: text,
+  /** How much traffic policies are made from. */
   observed: choice('24h', '1h', '7d'),
   theme: choice('', 'light', 'dark'),
   /** The centre and scale of a map that the user has moved. */
@@ -106,6 +107,7 @@ export function viewQuery(route: Route): string {
   const group = route.mode === 'resources' ? 'none' : route.group || (route.mode === 'map' ? 'auto' : 'none');
   return formatRoute({
     q: q.trim() && q,
+    cluster: route.cluster,
     namespace,
     hide,
     problems,
