@@ -72,7 +72,46 @@ services:
     command: ["8000", "api:8080"]
     depends_on: [api]
 
+  # `docker compose --profile replicas up` adds three replicas at ports 4041 to 4043, with a cluster of their own.
+  replica:
+    <<: *heddle
+    profiles: [replicas]
+    command: app --listen 0.0.0.0:4040 --allow-host localhost --anonymous viewer --data-dir /data --probe-token-file /shared/probe-token --nats nats://nats:4222 --history-url s3://heddle
+    environment: {AWS_ENDPOINT_URL: "http://minio:9000", AWS_ACCESS_KEY_ID: heddle, AWS_SECRET_ACCESS_KEY: for-this-demo}
+    deploy: {replicas: 3}
+    depends_on: [app, nats, minio]
+    ports: ["127.0.0.1:4041-4043:4040"]
+    volumes: [/data, "shared:/shared:ro"]
+    networks: [replicas]
+    healthcheck:
+      test: [CMD, /heddle, health]
+      interval: 15s
+  replicas-simulator:
+    <<: *heddle
+    profiles: [replicas]
+    command: simulate --app http://replica:4040 --probe-token-file /shared/probe-token --wait-for-token --hosts 3 --seed 2 --churn 20
+    depends_on: [replica]
+    volumes: ["shared:/shared:ro"]
+    networks: [replicas]
+  # Neither publishes a port.
+  nats:
+    image: nats:2.10
+    profiles: [replicas]
+    command: --jetstream --store_dir /data
+    volumes: [/data]
+    networks: [replicas]
+    restart: unless-stopped
+  minio:
+    image: quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z
+    profiles: [replicas]
+    entrypoint: [sh, -c, "mkdir -p /data/heddle && exec minio server /data"]
+    environment: {MINIO_ROOT_USER: heddle, MINIO_ROOT_PASSWORD: for-this-demo, MINIO_BROWSER: "off", MINIO_UPDATE: "off"}
+    volumes: ["bucket:/data"]
+    networks: [replicas]
+    restart: unless-stopped
+
 networks:
+  replicas:
   reports:
     ipam:
       config:
@@ -81,5 +120,6 @@ networks:
           ip_range: ${HEDDLE_NETWORK:-10.213.40}.8/29
 
 volumes:
+  bucket:
   data:
   shared:

@@ -9,7 +9,8 @@ image:
 # This cluster's name on the map. Clusters that share an app need different names.
 cluster: default
 
-# A Secret with the keys probe-token and api-token. By default the chart makes one, and keeps it across upgrades.
+# A Secret with the keys probe-token and api-token, and for replicas with OIDC, session-key.
+# By default the chart makes one, and keeps it across upgrades.
 existingSecret: ""
 
 # Gives each probe a ServiceAccount token that speaks for its own node alone, in place of the shared probe-token.
@@ -60,9 +61,28 @@ app:
     trusted: []
     userHeader: ""
     groupsHeader: ""
+  # For each shard. More than one needs `nats`; docs/scaling.md says when that is worth it.
+  replicas: 1
+  nats:
+    # Servers with JetStream, such as nats://nats.nats.svc:4222. The chart does not install them.
+    urls: []
+    # A Secret with the key user.creds. A password or a token goes in `envSecret`.
+    credentialsSecret: ""
+    # A Secret with the servers' ca.crt, and one with the tls.crt and tls.key to show them.
+    caSecret: ""
+    certificateSecret: ""
+  # Each shard's name and its clusters, such as {east: [prod-1, prod-2]}. By default every replica holds all.
+  shards: {}
+  # s3://BUCKET/PREFIX. Replicas keep no history without it.
+  historyUrl: ""
+  # A Secret whose keys become variables: AWS_ACCESS_KEY_ID, AWS_ENDPOINT_URL, HEDDLE_NATS_PASSWORD and the like.
+  envSecret: ""
+  # An account of your own, for a cloud's workload identity. Not with perNodeCredentials.
+  serviceAccountName: ""
   service:
     type: ClusterIP
     port: 4040
+  # Replicas take an emptyDir instead, and fill it from the bucket.
   persistence:
     enabled: true
     size: 5Gi

@@ -57,6 +57,15 @@ projected:
     {{- with $app.oidc.caSecret }}
     - secret: {name: {{ quote . }}, items: [{key: ca.crt, path: oidc-ca.crt}]}
     {{- end }}
+    {{- with $app.nats.credentialsSecret }}
+    - secret: {name: {{ quote . }}, items: [{key: user.creds, path: nats.creds}]}
+    {{- end }}
+    {{- with $app.nats.caSecret }}
+    - secret: {name: {{ quote . }}, items: [{key: ca.crt, path: nats-ca.crt}]}
+    {{- end }}
+    {{- with $app.nats.certificateSecret }}
+    - secret: {name: {{ quote . }}, items: [{key: tls.crt, path: nats.crt}, {key: tls.key, path: nats.key}]}
+    {{- end }}
 {{- end }}
 
 {{/* Probes never see the API token, or the app's private key. */}}

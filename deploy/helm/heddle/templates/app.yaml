@@ -1,26 +1,52 @@
 {{- if .Values.app.enabled }}
 {{- $app := list . "app" }}
 {{- $scheme := include "heddle.scheme" . | upper }}
+{{- $replicated := include "heddle.replicated" . }}
+{{- $claimed := and .Values.app.persistence.enabled (not $replicated) }}
+{{- range $name, $clusters := .Values.app.shards | default (dict "" list) }}
+{{- $shard := list $ $name }}
+{{- with $ }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "heddle.metadata" $app | nindent 2 }}
+  {{- include "heddle.shardMetadata" $shard | nindent 2 }}
 spec:
-  replicas: 1
+  replicas: {{ .Values.app.replicas }}
+  {{- if $replicated }}
+  # An old replica goes only once a new one has caught up.
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
+  {{- else }}
   # One app owns the graph and the volume.
   strategy: {type: Recreate}
+  {{- end }}
   selector:
     matchLabels:
-      {{- include "heddle.selector" $app | nindent 6 }}
+      {{- include "heddle.shardSelector" $shard | nindent 6 }}
   template:
     metadata:
       labels:
         {{- include "heddle.labels" $app | nindent 8 }}
+        {{- with $name }}
+        heddle/shard: {{ quote . }}
+        {{- end }}
     spec:
       {{- include "heddle.pod" $app | nindent 6 }}
+      {{- if $replicated }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "heddle.shardSelector" $shard | nindent 14 }}
+      {{- end }}
       {{- if .Values.perNodeCredentials }}
+      {{- if .Values.app.serviceAccountName }}{{ fail "perNodeCredentials needs the chart's own account, so leave app.serviceAccountName out" }}{{ end }}
       serviceAccountName: {{ include "heddle.name" . }}
       {{- else }}
+      {{- with .Values.app.serviceAccountName }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
       automountServiceAccountToken: false
       {{- end }}
       securityContext:
@@ -33,6 +59,21 @@ spec:
             {{- if .Values.app.anonymous }}
             - --anonymous=viewer
             {{- end }}
+            {{- with .Values.app.historyUrl }}
+            - {{ printf "--history-url=%s" . | quote }}
+            {{- end }}
+            {{- with $name }}
+            - {{ printf "--shard=%s=%s" . (join "," $clusters) | quote }}
+            {{- end }}
+            {{- if $replicated }}
+            {{- include "heddle.replicaArgs" . | trim | nindent 12 }}
+          env:
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            {{- end }}
+          {{- with .Values.app.envSecret }}
+          envFrom:
+            - secretRef: {name: {{ quote . }}}
+          {{- end }}
           ports:
             - {name: http, containerPort: 4040}
           startupProbe:
@@ -45,7 +86,7 @@ spec:
             failureThreshold: 6
           readinessProbe:
             httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
-            periodSeconds: 5
+            periodSeconds: {{ if $replicated }}2{{ else }}5{{ end }}
             timeoutSeconds: 5
           securityContext:
             allowPrivilegeEscalation: false
@@ -57,13 +98,27 @@ spec:
       volumes:
         - {{ include "heddle.appSecrets" . | indent 10 | trim }}
         - name: data
-          {{- if .Values.app.persistence.enabled }}
+          {{- if $claimed }}
           persistentVolumeClaim:
             claimName: {{ include "heddle.name" . }}
           {{- else }}
           emptyDir: {}
           {{- end }}
+{{- if gt (int .Values.app.replicas) 1 }}
 ---
+apiVersion: policy/v1{{ if semverCompare "<1.21.0-0" .Capabilities.KubeVersion.Version }}beta1{{ end }}
+kind: PodDisruptionBudget
+metadata:
+  {{- include "heddle.shardMetadata" $shard | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "heddle.shardSelector" $shard | nindent 6 }}
+{{- end }}
+---
+{{- end }}
+{{- end }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -75,7 +130,7 @@ spec:
   ports:
     - {name: http, port: {{ .Values.app.service.port }}, targetPort: http}
 {{- with .Values.app.persistence }}
-{{- if .enabled }}
+{{- if $claimed }}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim

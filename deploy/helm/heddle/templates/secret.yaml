@@ -5,7 +5,7 @@ kind: Secret
 metadata:
   {{- include "heddle.metadata" (list . "app") | nindent 2 }}
 data:
-  {{- range list "probe-token" "api-token" }}
+  {{- range list "probe-token" "api-token" (and .Values.app.nats.urls .Values.app.oidc.issuer "session-key" | default "") | compact }}
   {{ . }}: {{ dig "data" . (randAlphaNum 40 | b64enc) $kept | quote }}
   {{- end }}
 {{- end }}
