@@ -25,6 +25,7 @@ export default defineConfig({
       project('legacy', 'tests/lab-tests/legacy', 'legacy', 3),
       project('modern', 'tests/lab-tests/modern', 'modern', 2),
       project('docker', 'tests/lab-tests/docker', 'docker', 2),
+      project('replicas', 'tests/replicas', 'hub', 1),
       project('browser', 'tests/browser', 'docker', 2),
     ],
   },

@@ -83,13 +83,14 @@ need_helm() {
   command -v helm >/dev/null || need_lab docker
 }
 
-need_from_conda() { # need_from_conda PROGRAM...: each comes in a package of its own name
-  local program prefix
-  for program; do
+need_from_conda() { # need_from_conda PROGRAM[:PACKAGE]...
+  local wanted program prefix
+  for wanted; do
+    program=${wanted%:*}
     prefix=${LAB_TOOLS:-/opt/lab}/$program
     PATH=$PATH:$prefix/bin
     command -v "$program" >/dev/null || { command -v micromamba >/dev/null && can_be_root &&
-      as_root micromamba create -q -y -p "$prefix" -c conda-forge "$program" >&2; } ||
+      as_root micromamba create -q -y -p "$prefix" -c conda-forge "${wanted#*:}" >&2; } ||
       lacking+=("$program: put it on PATH, or install micromamba, which fetches it from conda-forge")
   done
 }
