@@ -269,7 +269,6 @@ test('a replica that is cut off for longer than probes may be silent keeps its m
   expect(held.summary.stale).toBe(true);
   expect(workloads(held)).toEqual(workloads(truth.view));
   await eventually(async () => expect(await cards(page).count()).toBe(held.nodes.length));
-  await page.screenshot({ path: '/tmp/replicas-stale.png' }); // TEMP
 
   await castaway.mend();
   await converge([...replicas, castaway]);
