@@ -15,13 +15,14 @@ export function buildRelease(folder: string, profile: string): void {
   cpSync(join(REPO, 'target/dist'), join(folder, 'downloads'), { recursive: true });
 }
 
-/** Installs the last commit. The URL is new each time, so that cargo reuses nothing of Heddle's own. */
+/** Installs the last commit. CARGO_TARGET_DIR may lend it libraries that are built already. */
 export function installFromGit(folder: string, profile: string): void {
   const [clone, root] = [mkdtempSync(join(folder, 'heddle-')), join(folder, 'cargo')];
   execFileSync('git', ['clone', '--quiet', '--bare', REPO, clone]);
   rmSync(root, { recursive: true, force: true });
   const args = ['install', '--locked', '--git', `file://${clone}`, 'heddle', '--profile', profile, '--root', root];
   const options = { cwd: folder, env: { CARGO_TARGET_DIR: join(folder, 'target'), ...env } };
+  forgetOwnCrates(join(options.env.CARGO_TARGET_DIR, profile === 'dev' ? 'debug' : profile, '.fingerprint'));
 
   for (const [tool, message] of [['clang', /need clang/], ['node', /`node` is not on PATH/]] as const) {
     const { stderr } = spawnSync('cargo', args, { ...options, env: { ...options.env, PATH: pathWithout(tool, folder) } });
@@ -30,6 +31,12 @@ export function installFromGit(folder: string, profile: string): void {
     console.log(`ok: without ${tool}, the install stops and names it`);
   }
   execFileSync('cargo', args, { ...options, stdio: 'inherit' });
+}
+
+/** Or cargo would take those that were built from the checkout, and run no build script. */
+function forgetOwnCrates(fingerprints: string): void {
+  const own = existsSync(fingerprints) ? readdirSync(fingerprints).filter((name) => name.startsWith('heddle-')) : [];
+  for (const name of own) rmSync(join(fingerprints, name), { recursive: true });
 }
 
 /** A folder of links to every program on PATH but one. */
