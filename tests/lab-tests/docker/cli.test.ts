@@ -40,7 +40,7 @@ describe.concurrent('settings', () => {
     { args: 'app --config /missing', says: /config file \/missing/ },
     { args: 'app', config: '\nlisten-on = "127.0.0.1:0"', says: /`listen-on` at .*heddle\.toml:2.*did you mean `listen`/ },
     { args: 'app', config: 'api-token = "hunter2', says: /heddle\.toml:1 is not valid TOML/ },
-    { args: 'app', config: '[[mute]]\nkind = "clock-skew"\nquery = "colour:red"', says: /`mute` at .*colour/ },
+    { args: 'app', config: '[[mute]]\nkind = "clock-skew"\nquery = "imgae:red"', says: /`mute` at .*imgae/ },
     { args: 'probe --probe-token-file /missing', says: /--probe-token-file.*\/missing/ },
     { args: 'probe --docker-host docker.sock', says: /--docker-host/ },
     { args: 'probe', env: { HEDDLE_EBPF: 'of' }, says: /HEDDLE_EBPF[^]*auto, on, off/ },
@@ -95,8 +95,8 @@ describe.concurrent('clients', () => {
   });
 
   test('get points at the fault in a query', async () => {
-    const { code, stderr } = await ask(app, 'get', 'pods', '-q', '-name:db colour:red');
-    expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining('\n  -name:db colour:red\n           ^^^^^^') });
+    const { code, stderr } = await ask(app, 'get', 'pods', '-q', '-name:db imgae:red');
+    expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining('\n  -name:db imgae:red\n           ^^^^^') });
   });
 
   test('control characters in a name never reach the terminal', async () => {
