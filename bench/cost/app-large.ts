@@ -77,7 +77,6 @@ export const large: Part = {
   async prepare({ small, say }) {
     await useLab('hub', 0);
     const cluster = await startCluster(small ? 40 : 5000);
-    await cluster.whole();
     return async () => {
       say('restarting the app');
       // The second half of the warm-up is the minute that is measured.
