@@ -1,11 +1,12 @@
 // Measures the UI in Chromium on simulated clusters. Give it a release build in LAB_HEDDLE, and a quiet machine.
 // usage: npx tsx bench/ui/run.ts [200] [2000] [150000] [memory] [--minutes N]
 
-import { cpus, loadavg } from 'node:os';
+import { readdirSync } from 'node:fs';
+import { cpus, loadavg, setPriority } from 'node:os';
 import { parseArgs } from 'node:util';
 import type { Browser, Page } from 'playwright-core';
 import { type Cluster, drawn, openMap, openUi, simulatedApp } from '../../tests/browser/support.ts';
-import { cleanUp, sleep, useLab } from '../../tests/harness/index.ts';
+import { cleanUp, eventually, sleep, useLab } from '../../tests/harness/index.ts';
 
 const LOADS = 5;
 const PATIENCE_MS = 300_000;
@@ -52,9 +53,12 @@ async function freshPage(browser: Browser): Promise<Page> {
 }
 
 async function measureSpeed(name: string, { query, targetMs, ...cluster }: Case): Promise<void> {
-  const { app } = await simulatedApp({ ...cluster, churn: 2 });
+  const { app, simulator } = await simulatedApp({ ...cluster, churn: 2 });
   const { browser } = await openUi();
-  await sleep(10_000);
+  // The app has finished starting once history has its first moment.
+  await eventually(async () => Boolean((await app.api.get<{ last?: string }>('/api/v1/history')).last));
+  // The simulator stands for other machines, so it gives way to the app and the browser.
+  for (const thread of readdirSync(`/proc/${simulator.machinePid}/task`)) setPriority(Number(thread), 19);
   const times: number[] = [];
   for (let load = 1; load <= LOADS; load++) {
     const page = await freshPage(browser);
