@@ -116,7 +116,7 @@ impl Shared {
         let (scope, restrictions) = (scope.clone(), self.restrictions.clone());
         let reading = tokio::task::spawn_blocking(move || {
             let (_turn, started) = (turn, Instant::now());
-            let result = read(&restrictions.of(&snapshot, &scope));
+            let result = read(&restrictions.of(&snapshot, &scope).seen_at(heddle_model::now_ms()));
             seconds.observe(started.elapsed().as_secs_f64());
             result
         });

@@ -26,6 +26,9 @@ pub use scope::Scope;
 use crate::schema::{FindingList, Gap, Severity, Status, Time};
 use stamps::Stamps;
 
+/// Twice the longest time between two reviews.
+const OVERDUE_MS: i64 = 10_000;
+
 /// Cloning is cheap: the tables share all that has not changed.
 #[derive(Clone, Default)]
 pub struct Snapshot {
@@ -33,7 +36,7 @@ pub struct Snapshot {
     pub version: u64,
     stamps: Stamps,
     pub at_ms: i64,
-    /// Set by a replica that is cut off, on the last map that it had.
+    /// Set on the last map that an app had, while it is cut off or behind.
     pub stale: bool,
     /// Set if it was read from history: when its window begins, and what is not held.
     pub past: Option<Arc<(Option<Time>, Vec<Gap>)>>,
@@ -69,6 +72,11 @@ pub struct Speaker {
 }
 
 impl Snapshot {
+    /// Marks a live map that is overdue, as while the engine derives a large cluster anew.
+    pub fn seen_at(self, now_ms: i64) -> Self {
+        Self { stale: self.stale || now_ms.saturating_sub(self.at_ms) > OVERDUE_MS, ..self }
+    }
+
     /// As `version`, for the namespaces of these names. It may also move for others, but seldom does.
     pub fn version_in<'a>(&self, namespaces: impl IntoIterator<Item = &'a str>) -> u64 {
         self.stamps.of(namespaces)

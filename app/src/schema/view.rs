@@ -64,7 +64,7 @@ pub struct Summary {
     /// For a past moment or a window, what history does not hold of it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<super::Gap>,
-    /// The replica is cut off or behind, so this is how things stood at `at`.
+    /// The app is cut off or behind, so this is how things stood at `at`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stale: bool,
 }

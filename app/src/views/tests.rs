@@ -136,3 +136,10 @@ fn a_namespaces_version_moves_with_its_own_nodes_and_edges_alone() {
         assert_eq!(moved(&mut world), changes, "{figures:?}");
     }
 }
+
+#[test]
+fn an_overdue_map_says_that_it_is_stale() {
+    let (graph, request) = (World::shop().graph(), Request::parse(Pods, &ViewParams::default()).unwrap());
+    let stale = |age_ms| render(&graph.clone().seen_at(START + age_ms), &request).unwrap().summary.stale;
+    assert_eq!([stale(6_000), stale(11_000)], [false, true]);
+}

@@ -124,7 +124,7 @@ impl When {
 
 fn warn_of_doubts(summary: &Summary) {
     if summary.stale {
-        eprintln!("warning: this replica is cut off, so this is how things stood at {:.0}", summary.at.0);
+        eprintln!("warning: the app is cut off or behind, so this is how things stood at {:.0}", summary.at.0);
     }
     warn_of_gaps(&summary.gaps);
 }

@@ -1199,7 +1199,7 @@ export interface components {
             groups: components["schemas"]["Group"][];
             /** @description For a window, when it begins. Its counts then cover the whole of it, and a node that left has the state `gone`. */
             since?: components["schemas"]["Time"];
-            /** @description The replica is cut off or behind, so this is how things stood at `at`. */
+            /** @description The app is cut off or behind, so this is how things stood at `at`. */
             stale?: boolean;
             /** @description Nodes of the view's own kind, before any filter. */
             total: number;

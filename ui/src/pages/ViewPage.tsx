@@ -116,8 +116,8 @@ export function ViewPage({ title, views, status, findings }: Props) {
             )}
             {graph && stale && !outage && (
               <div className="toast" role="alert">
-                <Unplug /> This replica is cut off, so this is how things stood at {clock(graph.summary.at)}. It catches
-                up by itself.
+                <Unplug /> {status?.replica ? 'This replica is cut off or behind' : 'The app is behind its probes'}, so
+                this is how things stood at {clock(graph.summary.at)}. It catches up by itself.
               </div>
             )}
             {exportError && (
