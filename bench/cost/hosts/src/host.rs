@@ -14,6 +14,8 @@ use crate::world::{CALLS, PODS_PER_HOST, World};
 
 const SOURCES: [&str; 6] = ["processes", "connections", "conntrack", "ebpf", "cri", "kubelet"];
 const DAEMONS: usize = 10;
+/// As in a real report, a pod's address outlasts its flows, whose end may be sent as late as the next figures.
+const AFTERLIFE_MS: i64 = 20_000;
 
 pub struct Host {
     index: usize,
@@ -51,7 +53,7 @@ impl Host {
         let own = own.chain((0..SOURCES.len()).map(Item::Source)).chain((0..DAEMONS).map(Item::Daemon));
         let mut items: Vec<_> = (0..).zip(own).collect();
         let slots = self.index * PODS_PER_HOST..(self.index + 1) * PODS_PER_HOST;
-        let mut pods: Vec<_> = slots.flat_map(|slot| world.pods(slot, now_ms)).collect();
+        let mut pods: Vec<_> = slots.flat_map(|slot| world.pods(slot, now_ms - AFTERLIFE_MS)).collect();
         pods.sort_by_key(|pod| pod.network());
         for own in pods {
             let slot = |part: usize, peer_generation: u32| {
@@ -62,6 +64,9 @@ impl Host {
             let parts =
                 [Item::Address(own), Item::Listener(own)].into_iter().chain(running.filter(|_| own.ended_ms == 0));
             items.extend(parts.enumerate().map(|(part, item)| (slot(part, 0), item)));
+            if own.ended_ms != 0 && now_ms - own.ended_ms >= WINDOW_MS {
+                continue;
+            }
             for (part, call, inbound) in (0..2 * CALLS).map(|turn| (16 + turn, turn % CALLS, turn >= CALLS)) {
                 let peers = world.pods(world.peer(own.slot, call, inbound), now_ms).filter(|peer| met(own, *peer));
                 items.extend(peers.map(|peer| (slot(part, peer.generation), Item::Flow { own, peer, call, inbound })));
