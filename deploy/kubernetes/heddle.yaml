@@ -179,8 +179,10 @@ spec:
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
+            limits:
+              memory: 256Mi
             requests:
-              cpu: 50m
+              cpu: 20m
               memory: 64Mi
           command: [/heddle, probe]
           args:
@@ -261,9 +263,11 @@ spec:
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
+            limits:
+              memory: 8Gi
             requests:
               cpu: 100m
-              memory: 128Mi
+              memory: 256Mi
           command: [/heddle, app]
           args:
             - --probe-token-file=/etc/heddle/probe-token

@@ -89,8 +89,11 @@ app:
     # By default the cluster's default class.
     storageClass: ""
   extraArgs: []
+  # From docs/performance.md: the requests suit 100 nodes, and each 1,000 more take about 250m and 1Gi.
+  # The limit leaves room above the 4.5 GiB of 5,000 nodes.
   resources:
-    requests: {cpu: 100m, memory: 128Mi}
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 8Gi}
   nodeSelector: {}
   tolerations: []
 
@@ -116,8 +119,11 @@ probe:
   capabilities: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, NET_ADMIN]
   priorityClassName: ""
   extraArgs: []
+  # From docs/performance.md: 5,000 connections take under 20m and 32 MiB, and the start about 50 MiB.
+  # A limit on CPU would make a burst lose events.
   resources:
-    requests: {cpu: 50m, memory: 64Mi}
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 256Mi}
   nodeSelector: {}
   tolerations:
     - operator: Exists
