@@ -32,8 +32,8 @@ async function learnTruth() {
 const unplaced = new Set();
 
 /**
- * A new pod's peer can report before the pod's own probe does, to one app as to replicas. Until then the edge ends at
- * the bare address, and must be right in all else.
+ * A new pod's peer can report before the pod's own probe does. Until that one has, the edge ends at the bare address,
+ * and must be right in all else.
  */
 function isTrue(edge) {
   const fits = (real) =>
