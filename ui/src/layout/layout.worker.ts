@@ -1,4 +1,8 @@
 import { serve } from '../rpc';
+import type { Layout, LayoutCall } from './model';
 import { nextLayout } from './update';
 
-serve(nextLayout);
+/** Kept here, because copying it back with each call would hold the page up. */
+let last: Layout | undefined;
+
+serve(({ input, continues }: LayoutCall) => (last = nextLayout({ input, previous: continues ? last : undefined })));

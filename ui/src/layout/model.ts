@@ -55,6 +55,12 @@ export interface LayoutRequest {
   previous?: Layout;
 }
 
+export interface LayoutCall {
+  input: LayoutInput;
+  /** Whether the worker's last layout is the one on screen. */
+  continues: boolean;
+}
+
 export const routeKey = (source: string, target: string) => `${source}>${target}`;
 
 function familyOf(node: Node): string {

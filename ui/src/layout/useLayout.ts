@@ -21,9 +21,9 @@ export function useLayout(structure: Graph['structure'], key: string): Outcome {
     // One at a time, since each builds on the last; those superseded while they wait are skipped.
     queue.current = queue.current.then(async () => {
       if (superseded) return;
-      const previous = last.current.key === key ? last.current.layout : undefined;
+      const continues = last.current.key === key && Boolean(last.current.layout);
       try {
-        last.current = { key, layout: await layoutWorker.call({ input: layoutInput(structure), previous }) };
+        last.current = { key, layout: await layoutWorker.call({ input: layoutInput(structure), continues }) };
       } catch (error) {
         last.current = { key, error: error as Error };
       }

@@ -11,10 +11,16 @@ import { fontOf, paint, toSvg, type Mark, type Palette } from './marks';
 import { Pen, type Camera, type Measure } from './pen';
 import type { Scene } from './scene';
 
-export interface PaintRequest {
-  /** Each is sent only when it has changed. */
-  scene?: Scene;
+/** What has changed. Copying it to the worker holds the page up, so a large map comes in several parts. */
+export interface Part {
   layout?: Layout;
+  /** Starts a new scene. */
+  scene?: Scene;
+  /** Adds to the last scene. */
+  edges?: Scene['edges'];
+}
+
+export interface PaintRequest {
   palette: Palette;
   attention: Attention;
   output: { to: 'screen'; camera: Camera; size: Size; density: number } | { to: 'svg' | 'png'; caption: string };
@@ -66,17 +72,18 @@ function rasterise(
   return context.canvas;
 }
 
-let picture: Picture | undefined;
+let [scene, layout, picture]: [Scene?, Layout?, Picture?] = [];
 
-serve(async ({ scene, layout, palette, attention, output }: PaintRequest) => {
+serve(async (request: Part | PaintRequest) => {
   await fontSettled;
-  if (scene ?? layout) {
-    const next = { scene: scene ?? picture?.scene, layout: layout ?? picture?.layout };
-    if (next.scene && next.layout) {
-      picture = { scene: next.scene, layout: next.layout, courses: coursesOf(next.scene.edges, next.layout) };
-    }
+  if (!('output' in request)) {
+    [scene, layout, picture] = [request.scene ?? scene, request.layout ?? layout, undefined];
+    scene?.edges.push(...(request.edges ?? []));
+    return undefined;
   }
-  if (!picture) throw new Error('There is no map to draw yet.');
+  const { palette, attention, output } = request;
+  if (!scene || !layout) throw new Error('There is no map to draw yet.');
+  picture ??= { scene, layout, courses: coursesOf(scene.edges, layout) };
 
   if (output.to === 'screen') {
     const pen = new Pen(output.camera, output.size, measure);

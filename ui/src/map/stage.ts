@@ -9,7 +9,7 @@ import { paintWorker } from '../workers';
 import { coursesOf, distanceTo, type Course } from './course';
 import type { Attention } from './draw';
 import { readPalette } from './marks';
-import type { PaintRequest } from './paint.worker';
+import type { PaintRequest, Part } from './paint.worker';
 import type { Camera } from './pen';
 import type { Scene } from './scene';
 
@@ -36,6 +36,11 @@ const SCALES: [number, number] = [0.01, 2.5];
 const LARGEST_FIT = 1.25;
 /** Leaves room for the controls that float over the map. */
 const FIT_MARGIN = { x: 28, top: 24, bottom: 60 };
+
+const EDGES_PER_PART = 3000;
+
+/** Requests go one at a time, so that none is drawn from half of another's parts. */
+let lastRequest: Promise<unknown> = Promise.resolve();
 
 const transformOf = ({ x, y, k }: Camera) => `translate(${x}px, ${y}px) scale(${k})`;
 
@@ -215,9 +220,22 @@ export class Stage {
 
   #request(output: PaintRequest['output']) {
     const { scene, layout } = this.#content ?? {};
-    const news = { ...(scene !== this.#sent.scene && { scene }), ...(layout !== this.#sent.layout && { layout }) };
+    const parts: Part[] = [];
+    if (layout !== this.#sent.layout) parts.push({ layout });
+    if (scene && scene !== this.#sent.scene) {
+      parts.push({ scene: { ...scene, edges: [] } });
+      for (let at = 0; at < scene.edges.length; at += EDGES_PER_PART) {
+        parts.push({ edges: scene.edges.slice(at, at + EDGES_PER_PART) });
+      }
+    }
     this.#sent = { scene, layout };
-    return paintWorker.call({ ...news, palette: readPalette(), attention: this.#attention, output });
+    const reply = lastRequest.then(async () => {
+      // Awaiting each part ends the task, so the page can answer the user in between.
+      for (const part of parts) await paintWorker.call(part);
+      return paintWorker.call({ palette: readPalette(), attention: this.#attention, output });
+    });
+    lastRequest = reply.catch(() => undefined);
+    return reply;
   }
 
   #followCamera(): void {
