@@ -10,7 +10,9 @@ const MIB = 1 << 20;
 let app: App;
 
 beforeAll(async () => {
-  app = await startApp({ args: ['--access-file', accessFile(grant('greedy', 'viewer'), grant('slow', 'viewer'))] });
+  const args = ['--access-file', accessFile(grant('greedy', 'viewer'), grant('slow', 'viewer'))];
+  // The cap is on address space, of which the allocator would otherwise reserve all at the start.
+  app = await startApp({ args, env: { MIMALLOC_ARENA_RESERVE: '32MiB' } });
   await on('hub', 'prlimit', '--pid', `${app.process.pid}`, `--data=${1024 * MIB}`, '--cpu=120');
   await startSimulator(app, { hosts: 1 });
 });
