@@ -114,14 +114,13 @@ impl Collector {
     pub fn run(mut self, stop: BorrowedFd) {
         loop {
             let pause = match self.step() {
-                0 if self.pending.is_empty() && self.tracer.is_some() => Duration::ZERO,
+                0 if self.pending.is_empty() => Duration::ZERO,
                 0..=BUSY_EVENTS => STEP,
                 _ => BUSY_STEP,
             };
             let stepped = Instant::now();
             let coming_of_age = self.processes.next_shown_in(Clock::read()).map(|wait| stepped + wait);
-            // Without eBPF, steps keep an even pace, or counts go wrong around an address that changes hands.
-            let verdicts = (!self.pending.is_empty() || self.tracer.is_none()).then_some(stepped + pause);
+            let verdicts = (!self.pending.is_empty()).then_some(stepped + pause);
             let due = [coming_of_age, verdicts, Some(stepped + LONGEST_SLEEP)]
                 .into_iter()
                 .flatten()
