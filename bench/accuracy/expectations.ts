@@ -24,9 +24,7 @@ export function testAccuracy(scenario: () => Promise<Scenario>, paths: Record<st
     expect(on.byteError).toBeLessThanOrEqual(on.bytes / 100);
     if (withoutEbpf) {
       expect(off.found).toBe(off.edges);
-      // A known fault, which docs/accuracy.md gives. Once it is mended, this path too is held to 1%.
-      const percent = path === 'Address reuse, containers' ? 5 : 1;
-      expect(off.countError).toBeLessThanOrEqual((off.connections * percent) / 100);
+      expect(off.countError).toBeLessThanOrEqual(off.connections / 100);
     }
   });
 }

@@ -1,6 +1,7 @@
 //! Which network namespace holds, or lately held, which address.
 
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 
 use foldhash::HashMap;
 use heddle_model::Ip;
@@ -20,6 +21,8 @@ const LATE_MS: i64 = 10_000;
 pub struct Addresses {
     records: Vec<Address>,
     holders: HashMap<Ip, NamespaceId>,
+    /// When an address got a new holder before we had seen the old one lose it.
+    handovers: HashMap<Ip, i64>,
     /// Where the host's private bridges lead.
     private_subnets: Vec<ipnet::IpNet>,
     shown: Shown,
@@ -91,7 +94,10 @@ impl Addresses {
         let starts: Vec<_> = self.records.iter().filter(|it| it.ip == ip).map(|it| it.from_ms).collect();
         for record in self.records.iter_mut().filter(|record| record.ip == ip && record.until_ms != 0) {
             let overlap = record.from_ms.max(record.until_ms - LATE_MS) + 1..record.until_ms;
-            record.until_ms = starts.iter().copied().filter(|it| overlap.contains(it)).min().unwrap_or(record.until_ms);
+            if let Some(next_ms) = starts.iter().copied().filter(|it| overlap.contains(it)).min() {
+                record.until_ms = next_ms;
+                self.handovers.insert(ip, next_ms);
+            }
         }
     }
 
@@ -99,15 +105,23 @@ impl Addresses {
         self.holders.get(&ip).copied()
     }
 
-    /// Whether a client that no namespace holds now was still on this host.
+    pub fn changed_hands(&self, ip: Ip, during: &RangeInclusive<i64>) -> bool {
+        self.handovers.get(&ip).is_some_and(|at_ms| during.contains(at_ms))
+    }
+
+    /// Whether an address that no namespace is known to hold now is still this host's.
     pub fn was_here(&self, ip: Ip, at_ms: i64) -> bool {
+        self.is_bridged(ip) || self.records.iter().any(|record| record.ip == ip && record.until_ms > at_ms - LATE_MS)
+    }
+
+    pub fn is_bridged(&self, ip: Ip) -> bool {
         self.private_subnets.iter().any(|subnet| subnet.contains(&ip.addr()))
-            || self.records.iter().any(|record| record.ip == ip && record.until_ms > at_ms - LATE_MS)
     }
 
     pub fn expire(&mut self, now_ms: i64) {
         let before = self.records.len();
         self.records.retain(|record| record.until_ms == 0 || now_ms - record.until_ms < AFTERLIFE_MS);
+        self.handovers.retain(|_, at_ms| now_ms - *at_ms < AFTERLIFE_MS);
         self.shown.outdated |= self.records.len() < before;
     }
 
@@ -137,6 +151,7 @@ mod tests {
             }
             let times: Vec<_> = addresses.records.iter().map(|it| (it.network, it.from_ms, it.until_ms)).collect();
             assert_eq!((times, addresses.holder(ip)), (vec![(1, 1_000, 5_000), (2, 5_000, 0)], Some(2)));
+            assert!(addresses.changed_hands(ip, &(4_000..=6_000)) && !addresses.changed_hands(ip, &(6_000..=7_000)));
             addresses.expire(5_000 + AFTERLIFE_MS);
             assert_eq!(addresses.records.len(), 1);
         }

@@ -15,6 +15,7 @@ use crate::addresses::{Addresses, Holder};
 use crate::nat::{Attempt, Nat};
 use crate::netlink::addresses::Interfaces;
 use crate::netlink::conntrack::Entry;
+use crate::netlink::deletions::Deletions;
 use crate::netlink::sockets::SocketTables;
 use crate::processes::{Processes, is_in_pod, network_of};
 use crate::socket::{NamespaceId, SocketId, Tuple};
@@ -69,7 +70,7 @@ impl Namespace {
 
 impl Namespaces {
     pub fn new(now_ms: i64) -> io::Result<Self> {
-        let pid = if network_of(1).is_some() { 1 } else { std::process::id() };
+        let pid = process_of_host();
         let host = network_of(pid).unwrap_or(0);
         let (all, addresses) = Default::default();
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
@@ -77,6 +78,10 @@ impl Namespaces {
         let started_ms = crate::machine::booted_ms();
         namespaces.open(host, &Process { started_ms, ..Process::default() }, pid, now_ms);
         Ok(namespaces)
+    }
+
+    pub fn deletions_on_host(&self) -> io::Result<Deletions> {
+        within(self.host, process_of_host(), Deletions::open)
     }
 
     /// Can be read when [`Self::drain`] has work to do.
@@ -240,9 +245,21 @@ impl Namespace {
     }
 }
 
-/// Opens sockets in a process's namespace, from a thread that then ends. Also gives why NAT is unreadable.
+fn process_of_host() -> u32 {
+    if network_of(1).is_some() { 1 } else { std::process::id() }
+}
+
+/// Opens sockets in a process's namespace. Also gives why NAT is unreadable.
 fn enter(id: NamespaceId, pid: u32) -> io::Result<(Inside, Option<io::Error>)> {
-    let open = move || {
+    within(id, pid, || {
+        let (nat, fault) = Nat::open().map_or_else(|error| (None, Some(error)), |nat| (Some(nat), None));
+        Ok((Inside { sockets: SocketTables::open()?, interfaces: Interfaces::open()?, nat }, fault))
+    })
+}
+
+/// Runs `open` in a process's namespace, on a thread that then ends.
+fn within<T: Send + 'static>(id: NamespaceId, pid: u32, open: fn() -> io::Result<T>) -> io::Result<T> {
+    let run = move || {
         if fs::metadata("/proc/thread-self/ns/net")?.ino() != u64::from(id) {
             let file = File::open(format!("/proc/{pid}/ns/net"))?;
             if file.metadata()?.ino() != u64::from(id) {
@@ -250,8 +267,7 @@ fn enter(id: NamespaceId, pid: u32) -> io::Result<(Inside, Option<io::Error>)> {
             }
             rustix::thread::move_into_link_name_space(file.as_fd(), None)?;
         }
-        let (nat, fault) = Nat::open().map_or_else(|error| (None, Some(error)), |nat| (Some(nat), None));
-        Ok((Inside { sockets: SocketTables::open()?, interfaces: Interfaces::open()?, nat }, fault))
+        open()
     };
-    std::thread::Builder::new().spawn(open)?.join().map_err(|_| io::Error::other("the thread panicked"))?
+    std::thread::Builder::new().spawn(run)?.join().map_err(|_| io::Error::other("the thread panicked"))?
 }

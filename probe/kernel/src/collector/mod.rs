@@ -83,6 +83,7 @@ pub struct Collector {
 impl Collector {
     pub fn new(section: Section, mask: Mask, tracer: Option<Tracer>, tracer_source: Source) -> std::io::Result<Self> {
         let clock = Clock::read();
+        let namespaces = Namespaces::new(clock.now_ms)?;
         Ok(Self {
             section,
             clock,
@@ -91,11 +92,11 @@ impl Collector {
             sweeps: 0,
             host: HostReader::default(),
             processes: Processes::new(mask),
-            namespaces: Namespaces::new(clock.now_ms)?,
+            pending: Pending::new(tracer.as_ref(), &namespaces, clock.now_ms),
+            namespaces,
             listeners: Listeners::new(),
             connections: Connections::default(),
             names: Names::default(),
-            pending: Pending::new(tracer.as_ref()),
             tracer,
             tracer_source,
             cgroups: HashMap::default(),

@@ -5,8 +5,8 @@
 //! every change.
 
 use foldhash::HashMap;
-use heddle_model::Protocol;
 use heddle_model::report::{Method, Translation};
+use heddle_model::{Ip, Protocol};
 
 use super::Collector;
 use crate::connections::{Connection, Life};
@@ -15,6 +15,7 @@ use crate::ledger::{Account, Ledger};
 use crate::namespaces::Namespaces;
 use crate::nat::Attempt;
 use crate::netlink::conntrack::Entry;
+use crate::netlink::deletions::Deletions;
 use crate::slices::Outcome;
 use crate::socket::{NamespaceId, SocketId};
 
@@ -29,6 +30,10 @@ pub struct Pending {
     attempts: HashMap<SocketId, Sighting>,
     /// The protocols that eBPF does not trace.
     untraced: &'static [Protocol],
+    /// Heard only where eBPF does not trace TCP, since the kernel then describes the end of every entry.
+    deletions: Option<Deletions>,
+    /// When the events were last read.
+    read_ms: i64,
     /// The host's table must be listed, because events are missing.
     out_of_step: bool,
     /// Whether the host's table has ever had an entry: without firewall rules it stays empty.
@@ -41,20 +46,36 @@ pub struct Pending {
 struct Sighting {
     namespace: NamespaceId,
     entry: Entry,
+    /// An event bears no time: it came between these two.
+    after_ms: i64,
     at_ms: i64,
+    fate: Fate,
+}
+
+/// What it means if an entry is no longer there.
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Reset,
+    Deleted {
+        assured: bool,
+    },
+    /// Some deletions were not heard.
+    Unknown,
 }
 
 pub type Verdict = (SocketId, Outcome);
 
 impl Pending {
-    pub fn new(tracer: Option<&Tracer>) -> Self {
+    pub fn new(tracer: Option<&Tracer>, namespaces: &Namespaces, now_ms: i64) -> Self {
         let untraced: &[_] = match tracer {
             None => &[Protocol::Tcp, Protocol::Udp],
             Some(tracer) if tracer.udp_fault.is_some() => &[Protocol::Udp],
             Some(_) => &[],
         };
         let (attempts, surveyed) = Default::default();
-        Self { attempts, untraced, out_of_step: true, is_tracking: false, surveyed }
+        // What keeps this from opening keeps conntrack from being read, and its source says so.
+        let deletions = tracer.is_none().then(|| namespaces.deletions_on_host().ok()).flatten();
+        Self { attempts, untraced, deletions, read_ms: now_ms, out_of_step: true, is_tracking: false, surveyed }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -66,6 +87,18 @@ impl Pending {
         let is_this = |it: &Sighting| it.entry.translated == socket.tuple.reversed();
         self.untraced.contains(&Protocol::Tcp)
             && (self.attempts.contains_key(&attempt_id(socket)) || self.attempts.values().any(is_this))
+    }
+
+    fn read_deletions(&mut self, host: NamespaceId) {
+        let Some(deletions) = &self.deletions else { return };
+        let complete = deletions.drain(|entry| {
+            if let Some(it) = self.attempts.get_mut(&attempt_id(SocketId { namespace: host, tuple: entry.original })) {
+                it.fate = Fate::Deleted { assured: entry.assured };
+            }
+        });
+        if !complete {
+            self.attempts.values_mut().filter(|it| it.fate == Fate::Reset).for_each(|it| it.fate = Fate::Unknown);
+        }
     }
 
     /// Limits how often connections to a port without a known listener make us look for one.
@@ -83,12 +116,19 @@ fn attempt_id(socket: SocketId) -> SocketId {
     if socket.tuple.is_loopback() { socket } else { SocketId { namespace: SHARED, ..socket } }
 }
 
+/// The client's own address, and the server's.
+fn ends(entry: Entry) -> impl Iterator<Item = Ip> {
+    [entry.original.from.ip, entry.translated.to.ip].into_iter()
+}
+
 impl Collector {
     /// Takes in the new entries, and gives their number.
     pub(super) fn read_conntrack(&mut self) -> usize {
-        let (host, at_ms, pending) = (self.namespaces.host, self.clock.now_ms, &mut self.pending);
-        let (mut read, mut overflowed) = (0, 0);
-        let lost = self.namespaces.drain(at_ms, |namespace, entry, addresses| {
+        let (host, now_ms, pending) = (self.namespaces.host, self.clock.now_ms, &mut self.pending);
+        // An address or a listener whose end this step notices was still there for its events.
+        let (after_ms, at_ms) = (std::mem::replace(&mut pending.read_ms, now_ms), now_ms - 1);
+        let (mut read, mut overflowed, mut newcomer) = (0, 0, false);
+        let lost = self.namespaces.drain(now_ms, |namespace, entry, addresses| {
             read += 1;
             pending.is_tracking |= namespace == host;
             let tuple = entry.original;
@@ -101,7 +141,9 @@ impl Collector {
             if !wanted || !entry.is_starting() || !tuple.is_drawn() {
                 return;
             }
-            let (id, sighting) = (attempt_id(SocketId { namespace, tuple }), Sighting { namespace, entry, at_ms });
+            newcomer |= ends(entry).any(|ip| addresses.holder(ip).is_none() && addresses.is_bridged(ip));
+            let id = attempt_id(SocketId { namespace, tuple });
+            let sighting = Sighting { namespace, entry, after_ms, at_ms, fate: Fate::Reset };
             if pending.attempts.len() >= MAX_PENDING {
                 overflowed += 1;
             } else if namespace == host {
@@ -110,6 +152,10 @@ impl Collector {
                 pending.attempts.entry(id).or_insert(sighting);
             }
         });
+        self.pending.read_deletions(host);
+        if newcomer {
+            self.discover();
+        }
         self.lost += lost + overflowed;
         self.pending.out_of_step |= lost + overflowed > 0;
         read
@@ -128,7 +174,7 @@ impl Collector {
                 Ok(Some(entry)) if entry.assured => verdicts.push((*id, Outcome::Opened)),
                 Ok(Some(_)) if now_ms - sighting.at_ms < UNANSWERED_MS => {}
                 Ok(Some(_)) => verdicts.push((*id, Outcome::TimedOut)),
-                // Only a reset removes an entry this soon.
+                // Only a reset or a program removes an entry this soon, and its fate will say which.
                 Ok(None) => verdicts.push((*id, Outcome::Refused)),
                 Err(_) => {
                     self.lost += 1;
@@ -141,8 +187,17 @@ impl Collector {
     }
 
     pub(super) fn on_verdict(&mut self, (id, outcome): Verdict) {
-        if let Some(sighting) = self.pending.attempts.remove(&id) {
-            self.on_entry(sighting, Some(outcome));
+        let Some(sighting) = self.pending.attempts.remove(&id) else { return };
+        let outcome = match (outcome, sighting.fate) {
+            (Outcome::Refused, Fate::Deleted { assured }) => assured.then_some(Outcome::Opened),
+            (Outcome::Refused, Fate::Unknown) => None,
+            _ => Some(outcome),
+        };
+        let during = sighting.after_ms..=sighting.at_ms;
+        if outcome.is_none() || ends(sighting.entry).any(|ip| self.namespaces.addresses.changed_hands(ip, &during)) {
+            self.lost += 1;
+        } else {
+            self.on_entry(sighting, outcome);
         }
     }
 
@@ -164,12 +219,14 @@ impl Collector {
             }
         });
         pending.out_of_step = listed.is_err() || !nat.conntrack.announces;
-        open.into_iter().for_each(|entry| self.on_entry(Sighting { namespace, entry, at_ms }, None));
+        for entry in open {
+            self.on_entry(Sighting { namespace, entry, after_ms: at_ms, at_ms, fate: Fate::Reset }, None);
+        }
     }
 
     /// Reports each side of an entry that is on this host. One that was found open has no `outcome`.
     fn on_entry(&mut self, sighting: Sighting, outcome: Option<Outcome>) {
-        let Sighting { namespace, entry, at_ms } = sighting;
+        let Sighting { namespace, entry, at_ms, .. } = sighting;
         let (original, mut sent) = (entry.original, entry.translated);
         let own = namespace != self.namespaces.host || original.is_loopback();
         if !own && self.namespaces.addresses.holder(original.from.ip).is_none() {

@@ -7,7 +7,7 @@ use heddle_model::{Endpoint, Protocol};
 use rustix::net::netlink::NETFILTER;
 use rustix::net::sockopt;
 
-use super::{DUMP, Netlink, attribute, encode};
+use super::{DUMP, Drained, Netlink, attribute, encode};
 use crate::socket::{Tuple, field, ip};
 
 const GET: u16 = 0x101;
@@ -59,9 +59,7 @@ pub struct Missed {
 
 impl Conntrack {
     pub fn open() -> io::Result<Self> {
-        let (requests, events) = (Netlink::open(Some(NETFILTER), 0)?, Netlink::open(Some(NETFILTER), NEW_ENTRIES)?);
-        sockopt::set_socket_recv_buffer_size_force(&events, QUEUE_BYTES)
-            .or_else(|_| sockopt::set_socket_recv_buffer_size(&events, QUEUE_BYTES))?;
+        let (requests, events) = (Netlink::open(Some(NETFILTER), 0)?, subscribe(NEW_ENTRIES)?);
         let setting = fs::read_to_string("/proc/sys/net/netfilter/nf_conntrack_events").unwrap_or_default();
         let mut conntrack = Self { requests, events, announces: setting.trim() != "0", dropped: 0 };
         // Subscribing succeeds even where the kernel has no conntrack; a request does not.
@@ -83,8 +81,8 @@ impl Conntrack {
     }
 
     /// Visits the entries made since the last call.
-    pub fn drain(&mut self, mut visit: impl FnMut(Entry)) -> Missed {
-        let drained = self.events.drain(32_768, |event| parse(event).into_iter().for_each(&mut visit));
+    pub fn drain(&mut self, visit: impl FnMut(Entry)) -> Missed {
+        let drained = read(&self.events, visit);
         let mut lost = 0;
         if drained.overflowed {
             let dropped = self.count_dropped().unwrap_or(0).max(self.dropped + 1);
@@ -101,6 +99,17 @@ impl Conntrack {
             (columns.next()? == inode).then(|| columns.next()?.parse().ok())?
         })
     }
+}
+
+pub(super) fn subscribe(groups: u32) -> io::Result<Netlink> {
+    let events = Netlink::open(Some(NETFILTER), groups)?;
+    sockopt::set_socket_recv_buffer_size_force(&events, QUEUE_BYTES)
+        .or_else(|_| sockopt::set_socket_recv_buffer_size(&events, QUEUE_BYTES))?;
+    Ok(events)
+}
+
+pub(super) fn read(events: &Netlink, mut visit: impl FnMut(Entry)) -> Drained {
+    events.drain(32_768, |event| parse(event).into_iter().for_each(&mut visit))
 }
 
 fn nowhere() -> Endpoint {

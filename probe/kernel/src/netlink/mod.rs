@@ -3,6 +3,7 @@
 
 pub mod addresses;
 pub mod conntrack;
+pub mod deletions;
 pub mod sockets;
 
 use std::io;

@@ -1,0 +1,63 @@
+// Without eBPF, conntrack's events have neither a time nor an outcome. A paused probe reads them as late as can be.
+
+import { beforeAll, expect, test } from 'vitest';
+import { installTraffic, TRAFFIC } from '../../../bench/accuracy/traffic.ts';
+import { docker, eventually, runContainer, startApp, startProbe, theNode } from '../../harness/index.ts';
+
+let app, probe;
+
+const status = async () => (await app.api.status()).probes[0];
+const call = (to, count) => docker('node1', 'exec', 'caller', 'traffic', 'call', '1', `${count}`, '200', 'tcp', to);
+
+async function serve(name, port) {
+  await runContainer('node1', name, '--stop-timeout=0', TRAFFIC, 'traffic', 'serve', name, `${port}`);
+  await eventually(async () => (await docker('node1', 'logs', name)) === 'ready');
+  return `${await docker('node1', 'inspect', '--format={{.NetworkSettings.IPAddress}}', name)}:${port}`;
+}
+
+/** For each server on the port, the connections that opened and those refused. */
+async function outcomes(port) {
+  const { nodes, edges } = await app.api.view('containers');
+  const nameOf = (id) => nodes.find((node) => node.id === id).name;
+  const own = edges.filter((edge) => edge.port === port);
+  return Object.fromEntries(own.map(({ target, metrics }) => [nameOf(target), [metrics.opened, metrics.refused]]));
+}
+
+/** Gives the number of connections made, since a slow one is made again. */
+async function callAndWait(to, name, port) {
+  const { connections } = JSON.parse(await call(to, 1));
+  await eventually(async () => expect((await outcomes(port))[name]).toEqual([connections, 0]));
+  return connections;
+}
+
+beforeAll(async () => {
+  await installTraffic();
+  await runContainer('node1', 'caller', TRAFFIC);
+  app = await startApp();
+  probe = await startProbe('node1', app, { args: ['--ebpf', 'off'] });
+  await eventually(async () => theNode(await app.api.view('containers'), 'caller') && (await status()).capture !== undefined);
+});
+
+test('calls to a container that then stops count as opened, though Docker deletes their entries', async () => {
+  const to = await serve('stopping', 7300);
+  const first = await callAndWait(to, 'stopping', 7300);
+  probe.signal('SIGSTOP');
+  const { connections } = JSON.parse(await call(to, 20));
+  await docker('node1', 'stop', 'stopping');
+  probe.signal('SIGCONT');
+  await eventually(async () => expect(await outcomes(7300)).toEqual({ stopping: [first + connections, 0] }));
+});
+
+test('calls to an address that changed hands unseen go to neither holder, and count as lost', async () => {
+  const to = await serve('earlier', 7301);
+  const first = await callAndWait(to, 'earlier', 7301);
+  const before = (await status()).lost_events;
+  probe.signal('SIGSTOP');
+  const { connections } = JSON.parse(await call(to, 20));
+  await docker('node1', 'stop', 'earlier');
+  expect(await serve('later', 7301)).toBe(to);
+  probe.signal('SIGCONT');
+  await eventually(async () => expect((await status()).lost_events).toBe(before + connections));
+  const last = await callAndWait(to, 'later', 7301);
+  expect(await outcomes(7301)).toEqual({ earlier: [first, 0], later: [last, 0] });
+});
