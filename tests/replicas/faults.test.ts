@@ -28,22 +28,7 @@ async function learnTruth() {
   return { view, nodes: new Set(view.nodes.map(({ id }) => id)) };
 }
 
-/** The nodes that stand for private addresses which nothing on the map holds. */
-const unplaced = new Set();
-
-/**
- * A new pod's peer can report before the pod's own probe does. Until that one has, the edge ends at the bare address,
- * and must be right in all else.
- */
-function isTrue(edge) {
-  const fits = (real) =>
-    (edge.source === real.source || edge.target === real.target) &&
-    (edge.source === real.source || unplaced.has(edge.source)) &&
-    (edge.target === real.target || unplaced.has(edge.target)) &&
-    [edge.protocol, edge.port].join() === [real.protocol, real.port].join() &&
-    (edge.via === real.via || unplaced.has(edge.source));
-  return truth.view.edges.some(fits);
-}
+const isTrue = ({ id }) => truth.view.edges.some((real) => real.id === id);
 
 /** Holds every event of a replica's watch against the truth, across its restarts and from its first answer. */
 function observe(replica) {
@@ -55,7 +40,6 @@ function observe(replica) {
       if (kind === 'workload') lies.add(`${replica.name} lost ${name}`);
     }
     if (type === 'snapshot' && edges.length < truth.view.edges.length / 2) lies.add(`${replica.name} lost most edges`);
-    for (const { id, name } of nodes) if (name.startsWith('Private addresses')) unplaced.add(id);
     for (const { id } of edges.filter((edge) => !isTrue(edge))) lies.add(`${replica.name} invented ${id}`);
   };
   let [watching, response] = [true];

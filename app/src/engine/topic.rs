@@ -1,13 +1,18 @@
 //! The questions that derivations ask, and the facts that answer each.
 
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::net::IpAddr;
 use std::sync::LazyLock;
 
-use heddle_model::report::{Direction, Flow, Pod};
+use heddle_model::report::{Direction, Flow, Node, Pod};
 use heddle_model::{Endpoint, Ip, NodeId, Record};
+use ipnet::IpNet;
 use smallvec::SmallVec;
 
 use crate::graph::Fact;
+
+/// Of one pod range. That many hold more pods than a node can.
+const MOST_BLOCKS: usize = 256;
 
 /// The low bits of a digest, by which readers are found. A clash costs one needless derivation.
 pub type Tag = u32;
@@ -56,6 +61,8 @@ pub enum Topic<'a> {
     Address(&'a str, Ip),
     /// `Node`, by name.
     Node(&'a str, &'a str),
+    /// `Node`, by each [`block`] of its pods' address ranges.
+    PodRange(&'a str, IpNet),
     /// The API server's `Pod`, by the kubelet's UID and, for a mirror alone, its node's name.
     ApiPod(&'a str, &'a str, &'a str),
     /// `Pod`, `Controller` or `Service`, by the API server's UID.
@@ -99,6 +106,16 @@ impl<'a> Topic<'a> {
         hasher.write_u8(1);
         u128::from(hasher.finish()) << 64 | u128::from(low)
     }
+}
+
+/// The network around an address that is the usual size of one node's pod range.
+pub(super) fn block(addr: IpAddr) -> IpNet {
+    IpNet::new_assert(addr, if addr.is_ipv4() { 24 } else { 64 }).trunc()
+}
+
+/// Kubernetes allows one for each family.
+pub(super) fn pod_ranges(node: &Node) -> impl Iterator<Item = IpNet> {
+    node.pod_cidrs.iter().take(2).filter_map(|range| range.parse().ok())
 }
 
 pub(super) fn digests_of(fact: &Fact) -> SmallVec<[u128; 4]> {
@@ -177,6 +194,11 @@ fn of_cluster_record(cluster: &str, record: &Record, file: &mut impl FnMut(Topic
             file(Topic::Node(cluster, &node.meta.name));
             file(Topic::Machine(cluster, &node.machine_id));
             node.addresses.iter().for_each(|ip| file(Topic::Address(cluster, *ip)));
+            for range in pod_ranges(node) {
+                let first = block(range.network());
+                let blocks = range.subnets(first.prefix_len()).into_iter().flatten().take(MOST_BLOCKS);
+                blocks.chain([first]).for_each(|block| file(Topic::PodRange(cluster, block)));
+            }
         }
         Record::Source(source) => file(Topic::Watch(cluster, &source.name)),
         Record::Controller(controller) => file(Topic::Object(cluster, &controller.meta.uid)),

@@ -9,6 +9,7 @@ use ipnet::IpNet;
 use super::Reader;
 use super::processes::Located;
 use crate::engine::Topic;
+use crate::engine::topic::{block, pod_ranges};
 use crate::graph::{End, Fact, Node, Origin, Place, State};
 use crate::schema::Evidence;
 
@@ -125,7 +126,17 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The node for an address that nothing on the map holds. Callers and callees are kept apart.
+    /// Whether an address without a holder is outside. One that belongs to the pods of a probed node is not:
+    /// either nothing has it, or that probe's word is still on its way.
+    pub(super) fn is_outside(&self, cluster: &str, ip: Ip) -> bool {
+        let ranges = self.records(Topic::PodRange(cluster, block(ip.addr())), Record::as_node);
+        let by_range = ranges.filter(|(_, node)| pod_ranges(node).any(|range| range.contains(&ip.addr())));
+        let by_pod = self.records(Topic::Address(cluster, ip), Record::as_pod).map(|(_, pod)| &*pod.node_name);
+        let nodes = by_range.map(|(_, node)| &*node.meta.name).chain(by_pod);
+        !nodes.flat_map(|name| self.hosts_named(cluster, name)).any(|host| self.source_works(host, "connections"))
+    }
+
+    /// The node for an address that is outside. Callers and callees are kept apart.
     pub(super) fn outside(&self, origin: &Origin, ip: Ip, name: &str, inbound: bool) -> End {
         let addr = ip.addr();
         let named = self

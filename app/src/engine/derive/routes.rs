@@ -61,7 +61,7 @@ impl<'a> Reader<'a> {
         if let Some(service) = self.service_at(origin, call.protocol, server) {
             return vec![Arrival::at(during, self.end(service.service), server, Evidence::Exact)];
         }
-        if holders.is_empty() {
+        if holders.is_empty() && self.is_outside(&origin.cluster, server.ip) {
             return vec![Arrival::at(
                 during,
                 Some(self.outside(origin, server.ip, call.name, false)),

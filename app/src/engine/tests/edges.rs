@@ -123,6 +123,45 @@ fn a_finished_pod_holds_no_address() {
 }
 
 #[test]
+fn a_new_pod_is_never_taken_for_the_outside_whoever_reports_first() {
+    let named_by_range = [("10.1.2.0/24", "10.1.2.77"), ("10.1.0.0/20", "10.1.9.77"), ("10.1.2.64/26", "10.1.2.77")];
+    for (range, held) in named_by_range.into_iter().chain([("2001:db8:2::/64", "2001:db8:2::77"), ("", "10.9.9.9")]) {
+        let (world, new) = (&mut World::shop(), pod(meta("shop", "new"), "node2", Some(held)));
+        world.put("watcher", Node { pod_cidrs: vec![range.into()], ..api_node("node2", "10.0.0.2") });
+        if range.is_empty() {
+            world.put("watcher", new.clone());
+        }
+        let (before, server) = (world.edges(Pods), std::net::SocketAddr::new(ip(held).addr(), 80).to_string());
+        world.put_traffic("node1", call(10, exited("wget", "web-1-main"), "10.1.1.10", &server), &opened(1));
+        world.put_traffic("node1", accepted(21, exited("api", "api-1-main"), held, "10.1.1.21:8080"), &opened(1));
+        assert_eq!(world.edges(Pods), before, "{range}");
+        world.run_pod(&new, 77, 77, "new");
+        assert!(world.edges(Pods).contains(&"web-1 -> new:80 x1".to_owned()), "{range}");
+    }
+}
+
+#[test]
+fn a_pod_range_hides_neither_failures_nor_what_no_probe_will_name() {
+    let world = &mut World::shop();
+    world.put("watcher", Node { pod_cidrs: vec!["10.1.2.0/25".into()], ..api_node("node2", "10.0.0.2") });
+    world.put("watcher", Node { pod_cidrs: vec!["10.1.3.0/24".into()], ..api_node("node3", "10.0.0.3") });
+    for (server, opened, refused) in [("10.1.2.99:1", 0, 2), ("10.1.2.200:2", 1, 0), ("10.1.3.1:3", 1, 0)] {
+        let flow = call(10, exited("wget", "web-1-main"), "10.1.1.10", server);
+        world.put_traffic("node1", flow, &traffic(&[slice(5, opened, refused)]));
+    }
+    let mut edges = world.edges(Pods);
+    edges.retain(|edge| edge.contains("addresses"));
+    assert_eq!(
+        edges,
+        [
+            "web-1 -> Private addresses:2 x1",
+            "web-1 -> Private addresses:3 x1",
+            "web-1 -> Vacated addresses:1 x0 failed 2"
+        ]
+    );
+}
+
+#[test]
 fn outside_addresses_go_by_name_then_network_then_class_with_callers_apart() {
     let networks = [("office", "192.168.0.0/16"), ("printers", "192.168.7.0/24")];
     let networks = networks.map(|(name, network)| (name.to_owned(), network.parse().unwrap())).into();
