@@ -68,7 +68,7 @@ impl Past {
         let graph = opened.iter().find(|(known, _)| *known == span).map(|(_, graph)| graph.clone()).unwrap_or_default();
         drop(opened);
         let mut past = graph.past.as_deref().cloned().unwrap_or_default();
-        hide_hosts(&mut past.1, scope);
+        hide_hosts(&mut past.gaps, scope);
         let mut graph = graph.restricted(scope);
         graph.past = Some(Arc::new(past));
         Ok(graph)

@@ -38,8 +38,8 @@ pub struct Snapshot {
     pub at_ms: i64,
     /// Set on the last map that an app had, while it is cut off or behind.
     pub stale: bool,
-    /// Set if it was read from history: when its window begins, and what is not held.
-    pub past: Option<Arc<(Option<Time>, Vec<Gap>)>>,
+    /// Set if it was read from history.
+    pub past: Option<Arc<Recalled>>,
     nodes: OrdMap<NodeId, Arc<Node>>,
     counts: [usize; Kind::ALL.len()],
     /// (container, member), for the containers that [`Node::holders`] names.
@@ -53,6 +53,13 @@ pub struct Snapshot {
     severities: Arc<foldhash::HashMap<NodeId, Severity>>,
     status: Arc<Status>,
     speakers: Arc<[Speaker]>,
+}
+
+#[derive(Clone, Default)]
+pub struct Recalled {
+    /// Where a window begins. A moment has none.
+    pub since: Option<Time>,
+    pub gaps: Vec<Gap>,
 }
 
 /// Equal only to its own copies, so that replacing one marks the flow as changed.

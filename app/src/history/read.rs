@@ -9,7 +9,7 @@ use super::codec::Decoder;
 use super::format::Step;
 use super::replay::{MOST_IN_WINDOW, Replay, Window};
 use super::store::{Segment, Store};
-use crate::graph::Snapshot;
+use crate::graph::{Recalled, Snapshot};
 use crate::schema::{NodeEvent, NodeEventKind, NodeHistory, Time};
 use crate::views;
 
@@ -44,7 +44,7 @@ impl Store {
                 cause: format!("{error:#}"),
             }
         })?;
-        graph.past = Some(Arc::new((None, self.gaps(graph.at_ms, graph.at_ms))));
+        graph.past = Some(Arc::new(Recalled { since: None, gaps: self.gaps(graph.at_ms, graph.at_ms) }));
         Ok(graph)
     }
 
@@ -75,7 +75,8 @@ impl Store {
                 until: Time::from_ms(segment.last_ms),
                 cause: format!("{error:#}"),
             })?;
-        graph.past = Some(Arc::new((Some(Time::from_ms(from_ms)), self.gaps(from_ms, until_ms))));
+        graph.past =
+            Some(Arc::new(Recalled { since: Some(Time::from_ms(from_ms)), gaps: self.gaps(from_ms, until_ms) }));
         Ok(graph)
     }
 

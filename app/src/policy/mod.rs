@@ -47,8 +47,8 @@ fn blind_spots(graph: &Snapshot, cluster: &str) -> Vec<String> {
     let mut warnings = Vec::new();
     match graph.past.as_deref() {
         None => warnings.push("Only the last minute was looked at, as the app keeps no history.".to_owned()),
-        Some((_, gaps)) => {
-            let relevant = gaps.iter().filter(|gap| gap.cluster.as_ref().is_none_or(|it| it == cluster));
+        Some(past) => {
+            let relevant = past.gaps.iter().filter(|gap| gap.cluster.as_ref().is_none_or(|it| it == cluster));
             warnings.extend(relevant.map(|gap| {
                 let (from, until) = (gap.from.0, gap.until.0);
                 match (gap.cause, &gap.name) {

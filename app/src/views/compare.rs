@@ -120,7 +120,7 @@ pub fn compare(before: &Snapshot, after: &Snapshot, request: &Request, expand: b
     let mut gaps: Vec<_> = [before, after]
         .into_iter()
         .filter_map(|graph| graph.past.as_deref())
-        .flat_map(|(_, gaps)| gaps.clone())
+        .flat_map(|past| past.gaps.clone())
         .collect();
     gaps.dedup();
     Ok(Diff {

@@ -9,7 +9,7 @@ use super::batches::{each_batch, fetch};
 use super::describe::Brief;
 use super::edges::{self, EdgeKey, Edges, Port, Tally};
 use super::{Error, Request, filter, kind_of};
-use crate::graph::{Fact, Link, Node, Place, Snapshot};
+use crate::graph::{Fact, Link, Node, Place, Recalled, Snapshot};
 use crate::schema::{Summary, Time};
 
 pub struct Draft<'a> {
@@ -64,7 +64,7 @@ impl<'a> Draft<'a> {
         let total = graph.count(draft.kind) + transient;
         filter::apply(&mut draft, request)?;
         let filtered = total.saturating_sub(draft.own().count());
-        let (since, gaps) = graph.past.as_deref().cloned().unwrap_or_default();
+        let Recalled { since, gaps } = graph.past.as_deref().cloned().unwrap_or_default();
         let (at, stale) = (Time::from_ms(graph.at_ms), graph.stale);
         Ok((draft, Summary { at, total, filtered, since, gaps, stale, ..Summary::default() }))
     }
