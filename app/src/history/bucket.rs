@@ -211,8 +211,14 @@ mod tests {
 
     #[test]
     fn only_our_own_names_are_taken_for_objects() {
-        for object in [Object::Sealed((1_800_000_000_000, 7), 1_800_000_001_000), Object::Part((5, u64::MAX), 0..12)] {
-            assert_eq!(Object::parse(&object.to_string()), Some(object));
+        for (name, object) in [
+            (
+                "1800000000000-1800000001000.0000000000000007.seg",
+                Object::Sealed((1_800_000_000_000, 7), 1_800_000_001_000),
+            ),
+            ("0000000000005.ffffffffffffffff.0-12.part", Object::Part((5, u64::MAX), 0..12)),
+        ] {
+            assert_eq!(Object::parse(name), Some(object));
         }
         assert_eq!(
             ["notes.txt", "1-2.3.seg", "1800000000000-1800000040000.seg", ""].map(Object::parse),

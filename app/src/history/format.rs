@@ -1,13 +1,14 @@
 //! The messages inside a segment. `docs/history.md` describes the format.
 //!
-//! Tags are stored on users' disks: add new ones freely, and never change or reuse one.
+//! Tags are stored on users' disks: add new ones freely, and never change or reuse one. The same goes for the
+//! records of the probe protocol, the bytes of an ID and the JSON of a finding, which are stored as they are.
 
 use bytes::Bytes;
 use heddle_model::report::Resources;
 use heddle_model::wire::Entry;
 use heddle_model::{Endpoint, Hello};
 
-/// Rises only for a change that an older release would misread.
+/// Rises only for a change that an older release would misread. Each version keeps a store in `tests/fixtures/history`.
 pub const VERSION: u32 = 1;
 
 /// What changed in one tick. A segment's first step holds everything.

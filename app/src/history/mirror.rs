@@ -227,7 +227,7 @@ fn oldest_kept(listing: &Listing, stored: &[Segment], retention: Retention, now_
         let known = all.entry(first_ms).or_default();
         *known = (known.0.max(last_ms), known.1.max(bytes));
     }
-    let horizon_ms = now_ms.saturating_sub(retention.age.as_millis().try_into().unwrap_or(i64::MAX));
+    let horizon_ms = now_ms.saturating_sub(retention.age_ms());
     let (mut oldest_ms, mut total) = (i64::MAX, 0);
     for (first_ms, (last_ms, bytes)) in all.into_iter().rev() {
         total += bytes;

@@ -38,11 +38,7 @@ impl Store {
         let read = self.each_step(segment, at_ms, |at_ms, step| replay.apply(at_ms, step, None));
         let mut graph = read.and_then(|()| replay.into_snapshot()).map_err(|error| {
             self.note_damage(segment, &error);
-            Error::Damaged {
-                from: Time::from_ms(segment.first_ms),
-                until: Time::from_ms(segment.last_ms),
-                cause: format!("{error:#}"),
-            }
+            damaged(segment, &error)
         })?;
         graph.past = Some(Arc::new(Recalled { since: None, gaps: self.gaps(graph.at_ms, graph.at_ms) }));
         Ok(graph)
@@ -70,11 +66,7 @@ impl Store {
         let mut graph = window
             .map_or_else(|| Window::starting_with(&end), Ok)
             .and_then(|window| window.into_snapshot(end))
-            .map_err(|error| Error::Damaged {
-                from: Time::from_ms(segment.first_ms),
-                until: Time::from_ms(segment.last_ms),
-                cause: format!("{error:#}"),
-            })?;
+            .map_err(|error| damaged(segment, &error))?;
         graph.past =
             Some(Arc::new(Recalled { since: Some(Time::from_ms(from_ms)), gaps: self.gaps(from_ms, until_ms) }));
         Ok(graph)
@@ -145,6 +137,11 @@ impl Store {
         ensure!(last_ms >= until_ms.min(segment.last_ms) || reader.stopped_early, "it is cut short");
         Ok(())
     }
+}
+
+fn damaged(segment: &Segment, error: &anyhow::Error) -> Error {
+    let (from, until) = (Time::from_ms(segment.first_ms), Time::from_ms(segment.last_ms));
+    Error::Damaged { from, until, cause: format!("{error:#}") }
 }
 
 fn missing(segments: &[Segment], at_ms: i64) -> Error {

@@ -81,8 +81,7 @@ impl Recorder {
         let mut steps = Steps::default();
         if let Some(open) = &mut self.open {
             let retention = self.store.retention;
-            let longest_ms =
-                SEGMENT_MS.min((retention.age / LEAST_SEGMENTS).as_millis().try_into().unwrap_or(i64::MAX));
+            let longest_ms = SEGMENT_MS.min(retention.age_ms() / i64::from(LEAST_SEGMENTS));
             let (first, all) = open.plain_bytes;
             let closing = now_ms - open.index.first_ms >= longest_ms
                 || all > LEAST_PLAIN_BYTES.max(first * MOST_GROWTH)

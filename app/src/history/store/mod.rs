@@ -22,6 +22,12 @@ pub struct Retention {
     pub bytes: u64,
 }
 
+impl Retention {
+    pub(super) fn age_ms(self) -> i64 {
+        self.age.as_millis().try_into().unwrap_or(i64::MAX)
+    }
+}
+
 impl Default for Retention {
     fn default() -> Self {
         Self { age: Duration::from_secs(7 * 86_400), bytes: 2 << 30 }
@@ -194,7 +200,7 @@ impl Store {
 
     /// Deletes the oldest segments, but never the one being written, until the rest are within the retention.
     pub(super) fn prune(&self, now_ms: i64, writing: Option<i64>) {
-        let oldest_ms = now_ms.saturating_sub(self.retention.age.as_millis().try_into().unwrap_or(i64::MAX));
+        let oldest_ms = now_ms.saturating_sub(self.retention.age_ms());
         let mut segments = self.segments.lock();
         let mut total: u64 = segments.values().map(|segment| segment.bytes).sum();
         while let Some(oldest) = segments.first_entry().filter(|it| Some(*it.key()) != writing) {

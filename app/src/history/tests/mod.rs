@@ -1,3 +1,5 @@
+mod released;
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -302,54 +304,6 @@ fn a_newer_store_is_refused_untouched_and_so_is_a_second_app() {
     fs::write(folder.path().join("history/0000000000001.open"), "").unwrap();
     assert!(refusal().contains("format version 2"));
     assert_eq!(fs::read_dir(folder.path().join("history")).unwrap().count(), 2);
-}
-
-/// Each released format keeps a store under `tests/fixtures/history`, which must open for good.
-#[test]
-fn the_store_of_every_format_version_opens_whole() {
-    for version in 1..=format::VERSION {
-        let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../tests/fixtures/history/v{version}"));
-        if version == format::VERSION && std::env::var_os("WRITE_HISTORY_FIXTURE").is_some() {
-            let mut run = Run::start(&kept, Retention::default(), START);
-            run.world.probes["node2"]
-                .section
-                .edit()
-                .usage(&Key::Container("db-0-main".into()), Usage { cpu: 250, memory_bytes: 4096 });
-            run.tick(0);
-            run.job(1, "nightly", true);
-            run.tick(20);
-            run.job(1, "nightly", false);
-            run.tick(20);
-        }
-        let folder = TempDir::new().unwrap();
-        fs::create_dir(folder.path().join("history")).unwrap();
-        for file in fs::read_dir(kept.join("history")).unwrap().map(Result::unwrap) {
-            fs::copy(file.path(), folder.path().join("history").join(file.file_name())).unwrap();
-        }
-        let store = Store::open(folder.path(), Retention::default()).unwrap();
-        let graph = store.moment(START + 20_000).unwrap();
-        assert_eq!(
-            edge_lines(&render(&graph, Workloads)),
-            [
-                "api -> db:5432 x2 via shop/db",
-                "nightly -> db:5432 x2",
-                "web -> api:8080 x6 via shop/api",
-                "web -> node-agent:9100 x6"
-            ]
-        );
-        let db = render(&graph, Pods).nodes.into_iter().find(|pod| pod.name == "db-0").unwrap();
-        let details = views::node(&graph, db.id.0).unwrap();
-        assert_eq!(
-            (db.metrics.cpu, db.metrics.memory, &*details.labels["app"], details.listening[0].port),
-            (Some(25.0), Some(4096), "db", 5432)
-        );
-        assert_eq!(graph.findings().findings[0].kind, "static-pod-uid-shared");
-        assert_eq!(render(&store.moment(START + 40_000).unwrap(), Pods).nodes.len(), 6);
-        assert_eq!(
-            (store.troubles(), store.timeline(None, START + 40_000, 10).findings.len()),
-            (Troubles::default(), 1)
-        );
-    }
 }
 
 /// The test runs itself as the victim, which records as fast as it can and says how far it has got.
