@@ -17,5 +17,6 @@ pub mod replica;
 pub mod schema;
 mod varint;
 pub mod views;
+pub mod words;
 
 pub use api::{App, Asset, Config, OidcConfig, ProxyConfig, ReviewConfig, Role, TlsConfig, check_access_file, openapi};

@@ -1,8 +1,8 @@
 //! The doctor's report.
 
 use heddle_app::schema::{Finding, FindingList, Severity, Status};
+use heddle_app::words::some_of;
 
-use super::nodes::some_of;
 use super::text::plain;
 
 const NAMES_SHOWN: usize = 8;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use heddle_app::schema::{EdgeState, Id, Node, View};
+use heddle_app::words::some_of;
 
 use super::text;
 
@@ -38,13 +39,6 @@ pub fn table(view: &View) -> String {
         ]
     });
     text::table(["NAME", "KIND", "PID", "CLUSTER", "NAMESPACE", "HOST", "STATE", "CPU", "MEMORY", "CALLS"], rows)
-}
-
-/// The first few items, and how many more there are.
-pub fn some_of<'a>(items: impl ExactSizeIterator<Item = &'a String>, most: usize) -> String {
-    let more = items.len().saturating_sub(most);
-    let shown = items.take(most).map(String::as_str).collect::<Vec<_>>().join(", ");
-    if more == 0 { shown } else { format!("{shown} and {more} more") }
 }
 
 pub fn state(node: &Node) -> String {

@@ -4,10 +4,11 @@ use heddle_model::report::{SourceState, WINDOW_MS};
 use heddle_model::{NodeId, Record};
 
 use super::scene::{elected, sources};
-use super::{Scene, Suspicion, node_names, words};
+use super::{Scene, Suspicion, node_names};
 use crate::engine::{EXPIRE_AFTER_MS, Probe};
 use crate::graph::Origin;
 use crate::schema::Severity;
+use crate::words;
 
 /// A smaller offset upsets nothing, and delay on the way can pass for one.
 const SKEW_LIMIT_MS: u64 = 10_000;

@@ -14,7 +14,8 @@ pub fn paused(scene: &Scene) -> Vec<Suspicion> {
     let suspicion = |cause: &String| Suspicion {
         message: "History is paused, so this time will be a gap. The live map is not affected.".into(),
         evidence: vec![cause.clone()],
-        remedy: "Make room on the disk of --data-dir, or lower --history-size. Recording resumes by itself.".into(),
+        remedy: "If the disk of --data-dir is full, make room or lower --history-size. Recording resumes by itself."
+            .into(),
         ..about_the_app()
     };
     scene.facts.history.paused.iter().map(suspicion).collect()

@@ -19,7 +19,6 @@ mod static_pods;
 #[cfg(test)]
 mod tests;
 mod variables;
-mod words;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

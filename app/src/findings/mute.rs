@@ -6,7 +6,7 @@ use super::Suspicion;
 use super::kind::{KINDS, Kind};
 use crate::graph::Snapshot;
 use crate::query::Query;
-use crate::schema;
+use crate::{schema, words};
 
 #[derive(Clone, Debug)]
 pub struct Mute {
@@ -17,14 +17,9 @@ pub struct Mute {
 impl Mute {
     /// Without a query it hides the whole kind.
     pub fn new(kind: &str, query: Option<&str>) -> Result<Self, String> {
-        let names = || KINDS.iter().map(|kind| kind.name);
-        let kind = names().find(|name| *name == kind).ok_or_else(|| {
-            let advice = match crate::query::nearest(kind, names()) {
-                Some(name) => format!("did you mean '{name}'?"),
-                None => format!("choose from {}", names().collect::<Vec<_>>().join(", ")),
-            };
-            format!("no finding is of the kind '{kind}'; {advice}")
-        })?;
+        let names = KINDS.iter().map(|kind| kind.name);
+        let unknown = || format!("no finding is of the kind `{kind}`; {}", words::advice(kind, names.clone()));
+        let kind = names.clone().find(|name| *name == kind).ok_or_else(unknown)?;
         let query = Query::parse(query.unwrap_or_default())
             .map_err(|error| format!("in the query, at character {}: {error}", error.span.start + 1))?;
         Ok(Self { kind, query })

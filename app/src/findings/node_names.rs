@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use heddle_model::report::Node;
 use heddle_model::{Kind, NodeId, Record};
 
-use super::{Clue, Scene, Suspicion, words};
+use super::{Clue, Scene, Suspicion};
 use crate::engine::Topic;
 use crate::graph::{Fact, Origin};
 use crate::schema::Severity;
+use crate::words;
 
 /// The Nodes whose name no probed host has, each with the host that is that machine, if there is one.
 pub fn unclaimed<'a>(scene: &Scene<'a>) -> impl Iterator<Item = (&'a Fact, &'a Node, Option<NodeId>)> {
@@ -54,7 +55,7 @@ pub fn mismatch(scene: &Scene) -> Vec<Suspicion> {
         evidence.extend(contradicted.then(|| format!("The probe was started with --node-name {given}.")));
         let has_former_node = !others.is_empty();
         others.extend(contradicted.then_some(given));
-        let expected = words::list(others.iter().map(|name| name.to_string()));
+        let expected = words::list(others.iter().copied());
         let stranded =
             stranded(scene, cluster, others.iter().filter(|name| scene.reader.hosts_named(cluster, name).is_empty()));
 

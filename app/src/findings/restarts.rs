@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use heddle_model::report::{Container, ContainerState};
 use heddle_model::{NodeId, Record};
 
-use super::{Clue, Scene, Suspicion, connections, words};
+use super::restrict::clients_affected;
+use super::{Clue, Scene, Suspicion, connections};
 use crate::engine::Topic;
 use crate::graph::{Node, Origin};
+use crate::words;
 
 /// A program that waits for its database by crashing is usually up before this many restarts.
 pub const OFTEN: u32 = 3;
@@ -34,8 +36,7 @@ pub fn restarting(scene: &Scene) -> Vec<Suspicion> {
             Some(code) => format!("; it last exited with code {code}"),
             None => String::new(),
         };
-        let clients = scene.names(clients(scene, node, case));
-        let harm = if clients.is_empty() { String::new() } else { format!(" Clients affected: {clients}.") };
+        let harm = clients_affected(&scene.names(clients(scene, node, case)));
         let logs = match &container.pod {
             Some(pod) => format!("kubectl logs --previous -n {} {} -c {}", pod.namespace, pod.name, pod.container),
             None => format!("docker logs {:.12}", container.id),

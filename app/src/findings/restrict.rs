@@ -3,9 +3,9 @@
 
 use heddle_model::Kind;
 
-use super::words;
 use crate::graph::{Scope, Snapshot};
 use crate::schema::{Finding, FindingList, Id};
+use crate::words;
 
 /// Begins the last sentence of a message, which names callers from anywhere.
 const CLIENTS: &str = " Clients affected:";
@@ -14,6 +14,11 @@ pub fn restricted(list: &FindingList, whole: &Snapshot, scope: &Scope) -> Findin
     let own = |id: &Id| whole.node(id.0).is_some_and(|node| scope.holds(node));
     let concerning = list.findings.iter().filter(|finding| finding.nodes.iter().any(own));
     FindingList { findings: concerning.filter_map(|finding| reworded(finding.clone(), own)).collect(), muted: 0 }
+}
+
+/// The sentence that ends a message, in the one form that is taken out again for such a caller.
+pub(super) fn clients_affected(names: &str) -> String {
+    if names.is_empty() { String::new() } else { format!("{CLIENTS} {names}.") }
 }
 
 fn reworded(mut finding: Finding, own: impl Fn(&Id) -> bool) -> Option<Finding> {
@@ -32,7 +37,7 @@ fn reworded(mut finding: Finding, own: impl Fn(&Id) -> bool) -> Option<Finding> 
         | "connections-failing"
             if all_shown => {}
         "connections-failing" => {
-            let names = words::list(finding.node_names.iter().cloned());
+            let names = words::list(&finding.node_names);
             finding.message =
                 format!("Connections keep failing between {names} and something outside your namespaces.");
             finding.evidence.clear();

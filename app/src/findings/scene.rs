@@ -12,6 +12,7 @@ use super::connections::{self, Failure};
 use crate::engine::derive::Reader;
 use crate::engine::{Facts, Probe, Topic};
 use crate::graph::{Fact, Origin, Snapshot};
+use crate::words;
 
 pub struct Scene<'a> {
     pub facts: &'a Facts,
@@ -117,7 +118,7 @@ impl<'a> Scene<'a> {
     }
 
     pub fn names(&self, ids: impl IntoIterator<Item = NodeId>) -> String {
-        super::words::list(ids.into_iter().map(|id| self.name(id)))
+        words::list(ids.into_iter().map(|id| self.name(id)))
     }
 
     /// A host's name with an address, for when two hosts have one name.

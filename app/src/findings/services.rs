@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use heddle_model::report::{Labels, Pod, Service};
 use heddle_model::{Kind, NodeId, Record};
 
-use super::{Clue, Scene, Suspicion, connections, words};
+use super::restrict::clients_affected;
+use super::{Clue, Scene, Suspicion, connections};
 use crate::engine::Topic;
 use crate::graph::Fact;
 use crate::schema::Severity;
+use crate::words;
 
 /// While nobody calls, pods may take this long to pull their images and turn ready.
 const STARTUP_MS: i64 = 180_000;
@@ -74,10 +76,7 @@ fn examine(scene: &Scene, fact: &Fact, service: &Service) -> Option<Suspicion> {
             "Make the Service's selector and the pods' labels agree, or delete the Service if nothing needs it.",
         ),
     };
-    let harm = match scene.names(clients.iter().copied()) {
-        names if names.is_empty() => names,
-        names => format!(" Clients affected: {names}."),
-    };
+    let harm = clients_affected(&scene.names(clients.iter().copied()));
     Some(Suspicion {
         severity: if clients.is_empty() { Severity::Warning } else { Severity::Error },
         affected: clients.into_iter().collect(),

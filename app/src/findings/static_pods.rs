@@ -6,10 +6,11 @@ use foldhash::HashSet;
 use heddle_model::report::{Labels, Requirement, Sandbox};
 use heddle_model::{NodeId, Record};
 
-use super::{Clue, Scene, Suspicion, words};
+use super::{Clue, Scene, Suspicion};
 use crate::engine::Topic;
 use crate::graph::Origin;
 use crate::schema::Severity;
+use crate::words;
 
 fn running<'a>(scene: &Scene<'a>) -> impl Iterator<Item = (NodeId, &'a Origin, &'a Sandbox)> {
     let sandboxes = scene.clues(Clue::StaticPod, Record::as_sandbox);

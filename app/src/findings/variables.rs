@@ -2,7 +2,8 @@
 
 use heddle_model::{NodeId, Record};
 
-use super::{Clue, Scene, Suspicion, words};
+use super::{Clue, Scene, Suspicion};
+use crate::words;
 
 const SHELLS: [&str; 11] = ["sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "csh", "tcsh", "fish", "envsubst"];
 

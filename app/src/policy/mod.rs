@@ -19,8 +19,7 @@ pub use generate::generate;
 use crate::graph::Snapshot;
 use crate::schema::GapCause;
 use crate::views::Error;
-
-const MOST_NAMED: usize = 5;
+use crate::words;
 
 fn invalid(detail: impl Into<String>) -> Error {
     Error::Invalid { detail: detail.into(), span: None }
@@ -34,10 +33,13 @@ fn cluster_of<'a>(graph: &'a Snapshot, namespaces: &BTreeSet<&str>, given: Optio
         inside.map(|place| &*place.cluster).filter(|it| given.is_none_or(|given| given == *it)).collect();
     match (clusters.first(), clusters.len()) {
         (Some(only), 1) => Ok(only),
-        (None, _) => Err(Error::NotFound(format!("no pod was seen in the namespace {}", some_of(namespaces)))),
+        (None, _) => Err(Error::NotFound(format!(
+            "no pod was seen in the namespace {}",
+            words::list(namespaces.iter().copied())
+        ))),
         _ => Err(invalid(format!(
             "the clusters {} all have such a namespace; name one with `cluster`",
-            some_of(&clusters)
+            words::list(clusters.iter().copied())
         ))),
     }
 }
@@ -70,16 +72,8 @@ fn blind_spots(graph: &Snapshot, cluster: &str) -> Vec<String> {
         }
     }
     let about = |hosts: BTreeSet<&str>, what| {
-        (!hosts.is_empty()).then(|| format!("{what} {}, so connections may be missing.", some_of(&hosts)))
+        (!hosts.is_empty()).then(|| format!("{what} {}, so connections may be missing.", words::list(hosts)))
     };
     warnings.extend(about(partial, "No probe with eBPF ran on").into_iter().chain(about(lossy, "Events were lost on")));
     warnings
-}
-
-fn some_of(names: &BTreeSet<&str>) -> String {
-    let shown = names.iter().take(MOST_NAMED).copied().collect::<Vec<_>>().join(", ");
-    match names.len().saturating_sub(MOST_NAMED) {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
 }

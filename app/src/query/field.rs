@@ -139,18 +139,6 @@ pub fn find(name: &str) -> Option<&'static Field> {
     FIELDS.iter().find(|field| field.names.iter().any(|known| known.eq_ignore_ascii_case(name)))
 }
 
-/// The candidate of which `typed` is most likely a slip.
-pub fn nearest<'a>(typed: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let typed = typed.to_lowercase();
-    let allowed = (typed.chars().count() / 3).clamp(1, 2);
-    let scored = candidates.map(|candidate| (strsim::osa_distance(&typed, candidate), candidate));
-    let close = |&(distance, candidate): &(usize, &str)| {
-        (distance <= allowed && 2 * distance < candidate.len().max(typed.len()))
-            || (typed.len() >= 3 && candidate.starts_with(&typed))
-    };
-    scored.filter(close).min_by_key(|&(distance, _)| distance).map(|(_, candidate)| candidate)
-}
-
 /// A namespace counts as lying in itself, so that one query serves every view.
 pub fn namespace(node: &Node) -> Option<&str> {
     node.namespace.as_deref().or((node.kind == NodeKind::Namespace).then_some(&node.name))

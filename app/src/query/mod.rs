@@ -20,7 +20,6 @@ use std::str::FromStr;
 use heddle_model::report::Labels;
 
 pub use complete::complete;
-pub(crate) use field::nearest;
 pub use lex::quote;
 
 use crate::graph::Snapshot;

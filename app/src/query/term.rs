@@ -14,6 +14,7 @@ use super::quantity::Unit;
 use super::subject::Subject;
 use super::{Error, Expression};
 use crate::schema::Span;
+use crate::words;
 
 /// The fewest digits that are taken for the start of a container's ID.
 const LEAST_ID_DIGITS: usize = 4;
@@ -78,7 +79,7 @@ fn unknown_field(name: &str, split: &Split, letters: &[Letter], span: &Span) -> 
     let value = lex::text(split.value);
     let quoted = lex::force_quote(&lex::text(letters));
     let names = field::FIELDS.iter().flat_map(|field| field.names).copied();
-    let advice = match (field::nearest(name, names), split.operator) {
+    let advice = match (words::nearest(name, names), split.operator) {
         (Some(known), _) => format!("did you mean `{known}`? To search for the text, write {quoted}"),
         (None, Operator::Colon) => return None,
         _ if name.is_empty() => {
@@ -156,11 +157,7 @@ fn number(read: ReadNumber, unit: Unit, operator: Operator, name: &str, text: &s
 
 fn choice(choices: &'static [Choice], name: &str, text: &str) -> Result<Term, String> {
     choices.iter().find(|choice| choice.name.eq_ignore_ascii_case(text)).map(Term::Choice).ok_or_else(|| {
-        let names = choices.iter().map(|choice| choice.name);
-        let advice = match field::nearest(text, names.clone()) {
-            Some(known) => format!("did you mean `{known}`?"),
-            None => format!("choose from {}", names.collect::<Vec<_>>().join(", ")),
-        };
+        let advice = words::advice(text, choices.iter().map(|choice| choice.name));
         format!("`{text}` is no value for `{name}`; {advice}")
     })
 }

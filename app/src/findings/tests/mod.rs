@@ -94,6 +94,6 @@ fn a_mute_hides_only_the_cases_that_its_query_matches() {
 
 #[test]
 fn a_bad_mute_is_refused_with_its_cause() {
-    assert!(Mute::new("clock-skw", None).unwrap_err().contains("did you mean 'clock-skew'"));
+    assert!(Mute::new("clock-skw", None).unwrap_err().contains("did you mean `clock-skew`"));
     assert!(Mute::new("clock-skew", Some("a hots:b")).unwrap_err().contains("character 3: there is no field `hots`"));
 }
