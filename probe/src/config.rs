@@ -1,6 +1,5 @@
 //! What a probe is told, and the checks that it must pass at start.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -112,15 +111,5 @@ impl FromStr for Role {
             "all" => Ok(Self::All),
             _ => Err("use node, cluster or all".into()),
         }
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Node => "node",
-            Self::Cluster => "cluster",
-            Self::All => "all",
-        })
     }
 }

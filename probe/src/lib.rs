@@ -8,7 +8,7 @@ mod config;
 mod controls;
 mod json;
 mod kubelet;
-pub mod mask;
+mod mask;
 mod objects;
 mod procfs;
 mod runtime;
@@ -22,7 +22,6 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 pub use config::{Config, Role};
-pub use controls::logs::parse as log_entries;
 use controls::{Controls, Reach};
 pub use heddle_kernel::Ebpf;
 pub use heddle_model::control::Allowed;
@@ -48,9 +47,10 @@ pub async fn run(config: Config, target: Target, shutdown: CancellationToken) ->
         uplinks.push((uplink, Reach::Host(inventory)));
     }
     if let Some(server) = server {
-        let hostname = || rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let uplink =
-            Uplink::new(Hello { node_name: config.node_name.clone().unwrap_or_else(hostname), ..hello(&config) });
+        let uplink = Uplink::new(Hello {
+            node_name: config.node_name.clone().unwrap_or_else(procfs::own_hostname),
+            ..hello(&config)
+        });
         server.clone().start(uplink.outbox(), &mut sources);
         uplinks.push((uplink, Reach::Cluster(server)));
     }
@@ -66,19 +66,18 @@ pub async fn run(config: Config, target: Target, shutdown: CancellationToken) ->
 fn start_node(config: &Arc<Config>, outbox: &Outbox, tasks: &mut JoinSet<()>) -> Inventory {
     let inventory = Inventory::new(outbox);
     let sightings = kubelet::start(config, &inventory, outbox, tasks);
-    let shared = || (config.clone(), inventory.clone());
 
-    let (config, inventory) = shared();
-    let docker = move |status| runtime::docker::run(config.clone(), inventory.clone(), status);
+    let shared = (config.clone(), inventory.clone());
+    let docker = move |status| runtime::docker::run(shared.0.clone(), shared.1.clone(), status);
     tasks.spawn(Status::new(outbox, "docker").supervise(docker));
 
-    let (config, inventory) = shared();
-    let cri = move |status| runtime::cri::run(config.clone(), inventory.clone(), sightings.clone(), status);
+    let shared = (config.clone(), inventory.clone());
+    let cri = move |status| runtime::cri::run(shared.0.clone(), shared.1.clone(), sightings.clone(), status);
     tasks.spawn(Status::new(outbox, "cri").supervise(cri));
 
-    let (_, metered) = shared();
+    let metered = inventory.clone();
     tasks.spawn(Status::new(outbox, "cgroups").supervise(move |status| runtime::meter::run(metered.clone(), status)));
-    shared().1
+    inventory
 }
 
 fn hello(config: &Config) -> Hello {

@@ -65,6 +65,34 @@ fn words(path: &Path) -> Vec<String> {
     String::from_utf8_lossy(&read(path).unwrap_or_default()).split_terminator('\0').map(str::to_owned).collect()
 }
 
+pub fn own_hostname() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+pub fn pids(proc: &Path) -> impl Iterator<Item = u32> + use<> {
+    let folders = fs::read_dir(proc).into_iter().flatten().flatten();
+    folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok())
+}
+
+pub struct Stat {
+    pub session: u32,
+    pub start_ticks: u64,
+}
+
+impl Stat {
+    /// `None` for a process that has ended, reaped or not.
+    pub fn of(pid: u32) -> Option<Self> {
+        Self::read(Path::new(&format!("/proc/{pid}")))
+    }
+
+    fn read(folder: &Path) -> Option<Self> {
+        let text = String::from_utf8_lossy(&fs::read(folder.join("stat")).ok()?).into_owned();
+        let fields: Vec<_> = text.rsplit_once(')')?.1.split_whitespace().collect();
+        let stat = Self { session: fields.get(3)?.parse().ok()?, start_ticks: fields.get(19)?.parse().ok()? };
+        (fields[0] != "Z").then_some(stat)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Process {
     pub key: ProcessKey,
@@ -78,8 +106,7 @@ pub struct Process {
 
 /// The live processes under `proc` whose short name passes the test, oldest first.
 pub fn find(proc: &Path, wanted: impl Fn(&str) -> bool) -> Vec<Process> {
-    let folders = fs::read_dir(proc).into_iter().flatten().flatten();
-    find_among(proc, folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok()), wanted)
+    find_among(proc, pids(proc), wanted)
 }
 
 /// The same, looking only at `pids`.
@@ -96,12 +123,11 @@ pub fn find_among(proc: &Path, pids: impl Iterator<Item = u32>, wanted: impl Fn(
 
 impl Process {
     fn read(folder: PathBuf, pid: u32, name: &str) -> Option<Self> {
-        let stat = fs::read_to_string(folder.join("stat")).ok()?;
-        let start_ticks = stat.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()?;
+        let start_ticks = Stat::read(&folder)?.start_ticks;
         let status = fs::read_to_string(folder.join("status")).ok()?;
         let row = |label: &str| status.lines().find_map(|line| line.strip_prefix(label)).map(str::split_whitespace);
         let arguments = words(&folder.join("cmdline"));
-        // A zombie keeps its name, but not its command line.
+        // One that is exiting keeps its name, but not its command line.
         arguments.first()?;
         Some(Self {
             key: ProcessKey { pid, start_ticks },
@@ -143,13 +169,13 @@ impl Process {
 
     /// Its hostname, which in a container need not be ours.
     pub fn hostname(&self) -> Option<String> {
-        let current = || rustix::system::uname().nodename().to_string_lossy().into_owned();
         if self.shares("uts").unwrap_or(self.depth == 0) {
-            return Some(current());
+            return Some(own_hostname());
         }
         let namespace = File::open(self.folder.join("ns/uts")).ok()?;
         // The thread ends inside the namespace, so nothing else ever runs there.
-        let visit = move || rustix::thread::move_into_link_name_space(namespace.as_fd(), None).ok().map(|()| current());
+        let visit =
+            move || rustix::thread::move_into_link_name_space(namespace.as_fd(), None).ok().map(|()| own_hostname());
         std::thread::spawn(visit).join().ok()?.or_else(|| String::from_utf8(self.file("/etc/hostname").ok()?).ok())
     }
 }

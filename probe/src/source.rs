@@ -1,11 +1,12 @@
 //! What every source shares: its line in the report, its deadlines and retries, and its isolation from the others.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use heddle_model::report::{Source, SourceState};
 use heddle_model::{Outbox, Section};
+use parking_lot::Mutex;
 
 use crate::mask;
 
@@ -58,7 +59,7 @@ impl Status {
     }
 
     fn set(&self, source: Option<Source>) {
-        let mut last = lock(&self.last);
+        let mut last = self.last.lock();
         if *last != source {
             match &source {
                 Some(it) if it.cause.is_empty() => tracing::info!("{}: {}", self.name, it.detail),
@@ -79,11 +80,6 @@ impl Status {
             tokio::time::sleep(DEADLINE).await;
         }
     }
-}
-
-/// A source that panics leaves whole values behind, and the others must go on.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Runs file system work off the threads that the other sources need. A panic in it is the caller's.

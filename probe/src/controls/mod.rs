@@ -1,7 +1,7 @@
 //! Answers the app's calls for logs, terminals and changes, as far as the probe's own flags allow.
 
 mod kubernetes;
-pub mod logs;
+mod logs;
 mod manifest;
 mod terminal;
 

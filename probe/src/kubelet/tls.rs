@@ -4,9 +4,10 @@
 //! after a year and is never renewed, so a pinned certificate is compared byte for byte, whatever its dates.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use parking_lot::Mutex;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
@@ -14,8 +15,6 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-
-use crate::source::lock;
 
 /// Certificates are in DER.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -51,7 +50,7 @@ impl Verifier {
     }
 
     pub fn outcome(&self) -> Option<Result<&'static str, String>> {
-        lock(&self.outcome).clone()
+        self.outcome.lock().clone()
     }
 
     fn verify(
@@ -87,7 +86,7 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let outcome = self.verify(leaf, chain, dialled, now);
-        *lock(&self.outcome) = Some(outcome.clone().map_err(|error| error.to_string()));
+        *self.outcome.lock() = Some(outcome.clone().map_err(|error| error.to_string()));
         outcome.map(|_| ServerCertVerified::assertion())
     }
 

@@ -5,7 +5,7 @@ use heddle_model::control::{Cause, Failure};
 use heddle_model::report::Container;
 
 use super::{Inventory, Runtime, cri};
-use crate::source::{lock, root_cause};
+use crate::source::root_cause;
 
 #[derive(Clone)]
 pub enum Daemon {
@@ -20,12 +20,12 @@ pub struct Handle {
 
 impl Inventory {
     pub(super) fn connected(&self, runtime: Runtime, daemon: Daemon) {
-        lock(&self.state).daemons.insert(runtime, daemon);
+        self.state.lock().daemons.insert(runtime, daemon);
     }
 
     /// Takes only the whole ID of a container that the probe reports, so a request can name nothing else.
     pub fn handle(&self, id: &str) -> Result<Handle, Failure> {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         let Some((runtime, Record::Container(container))) = state.entries.get(id) else {
             return Err(Cause::Gone.because("the container no longer exists"));
         };

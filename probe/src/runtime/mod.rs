@@ -8,12 +8,11 @@ mod kubernetes;
 pub mod meter;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use heddle_model::report::{Container, ContainerState, Usage};
 use heddle_model::{Key, Outbox, Record, Section};
-
-use crate::source::lock;
+use parking_lot::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Runtime {
@@ -45,7 +44,7 @@ impl Inventory {
 
     /// Adds or changes records by their IDs, and removes the runtime's others that fail `keep`, all in one step.
     fn update(&self, runtime: Runtime, records: Vec<(String, Record)>, keep: impl Fn(&str) -> bool) {
-        let entries = &mut lock(&self.state).entries;
+        let entries = &mut self.state.lock().entries;
         let mut editor = self.section.edit();
         for (_, (_, record)) in entries.extract_if(|id, (owner, _)| *owner == runtime && !keep(id)) {
             editor.remove(&record.key());
@@ -59,7 +58,7 @@ impl Inventory {
     }
 
     fn set_answering(&self, runtime: Runtime, answering: bool) {
-        let runtimes = &mut lock(&self.state).answering;
+        let runtimes = &mut self.state.lock().answering;
         if answering {
             runtimes.insert(runtime);
         } else {
@@ -68,12 +67,12 @@ impl Inventory {
     }
 
     fn is_answering(&self, runtime: Runtime) -> bool {
-        lock(&self.state).answering.contains(&runtime)
+        self.state.lock().answering.contains(&runtime)
     }
 
     /// The UIDs of the pods that have a sandbox or a container; unknown while no runtime answers.
     pub fn pod_uids(&self) -> Option<HashSet<String>> {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         let uids = state.entries.values().filter_map(|(_, record)| match record {
             Record::Sandbox(sandbox) => Some(sandbox.uid.clone()),
             Record::Container(container) => Some(container.pod.as_ref()?.uid.clone()),
@@ -85,7 +84,7 @@ impl Inventory {
     /// The containers that have processes, and the others.
     fn live_and_stopped(&self) -> (Vec<String>, Vec<String>) {
         let (mut live, mut stopped) = (Vec::new(), Vec::new());
-        for (_, record) in lock(&self.state).entries.values() {
+        for (_, record) in self.state.lock().entries.values() {
             if let Record::Container(container) = record {
                 let has_processes = matches!(container.state(), ContainerState::Running | ContainerState::Paused);
                 if has_processes { &mut live } else { &mut stopped }.push(container.id.clone());
@@ -101,7 +100,7 @@ impl Inventory {
 
     /// A container's cgroup is gone. If its runtime is down, nobody else will say that it has stopped.
     fn lost_cgroup(&self, id: &str) {
-        let State { entries, answering, .. } = &mut *lock(&self.state);
+        let State { entries, answering, .. } = &mut *self.state.lock();
         if let Some((runtime, Record::Container(container))) = entries.get_mut(id)
             && !answering.contains(runtime)
         {

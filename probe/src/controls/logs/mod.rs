@@ -2,7 +2,7 @@
 
 mod docker;
 mod files;
-pub mod parse;
+mod parse;
 
 use std::collections::VecDeque;
 

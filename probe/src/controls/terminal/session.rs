@@ -9,7 +9,7 @@ use std::time::Duration;
 use heddle_model::cgroup::Placement;
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::procfs;
+use crate::procfs::{self, Stat};
 use crate::source::blocking;
 
 /// Its value is the probe's PID namespace, PID and start time, and a random number.
@@ -80,9 +80,7 @@ async fn hang_up(is_mark: impl Fn(&str) -> bool + Clone + Send + 'static, wait_f
 /// The marked processes in containers, and those that share a session with one, since `su` and `env -i` drop the
 /// mark. Adds to `sessions`.
 fn members(is_mark: impl Fn(&str) -> bool, sessions: &mut HashSet<u32>) -> Vec<Pid> {
-    let all = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = all.filter_map(|folder| folder.file_name().to_str()?.parse::<u32>().ok());
-    let contained = pids.filter(|pid| {
+    let contained = procfs::pids("/proc".as_ref()).filter(|pid| {
         fs::read_to_string(format!("/proc/{pid}/cgroup"))
             .is_ok_and(|it| !Placement::from_proc(&it).containers.is_empty())
     });
@@ -92,19 +90,4 @@ fn members(is_mark: impl Fn(&str) -> bool, sessions: &mut HashSet<u32>) -> Vec<P
     sessions.extend(marked.map(|(_, session)| *session).filter(|session| *session != 0));
     let members = live.into_iter().filter(|(_, session)| sessions.contains(session));
     members.filter_map(|(pid, _)| Pid::from_raw(pid.try_into().ok()?)).collect()
-}
-
-struct Stat {
-    session: u32,
-    start_ticks: u64,
-}
-
-impl Stat {
-    /// `None` for a process that has ended, reaped or not.
-    fn of(pid: u32) -> Option<Self> {
-        let text = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?).into_owned();
-        let fields: Vec<_> = text.rsplit_once(')')?.1.split_whitespace().collect();
-        let stat = Self { session: fields.get(3)?.parse().ok()?, start_ticks: fields.get(19)?.parse().ok()? };
-        (fields[0] != "Z").then_some(stat)
-    }
 }

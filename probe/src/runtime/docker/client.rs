@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::io::ErrorKind;
-use std::sync::Mutex;
 
 use bollard::Docker;
 use bollard::models::{ContainerInspectResponse, ContainerSummary, EventMessage};
 use bollard::query_parameters::{EventsOptions, ListContainersOptions};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
 
-use crate::source::{DEADLINE, Fault, lock, no_answer, root_cause};
+use crate::source::{DEADLINE, Fault, no_answer, root_cause};
 
 pub struct Client {
     pub docker: Docker,
@@ -76,8 +76,8 @@ impl Client {
     }
 
     pub fn forget(&self) {
-        lock(&self.image_tags).clear();
-        lock(&self.network_drivers).clear();
+        self.image_tags.lock().clear();
+        self.network_drivers.lock().clear();
     }
 }
 
@@ -98,14 +98,14 @@ async fn cached<T: Clone + Default>(
     id: &str,
     fetch: impl Future<Output = Result<Option<T>, Error>>,
 ) -> Result<T, Error> {
-    if let Some(known) = lock(cache).get(id) {
+    if let Some(known) = cache.lock().get(id) {
         return Ok(known.clone());
     }
     let value = match fetch.await {
         Err(Error::NotFound) => T::default(),
         fetched => fetched?.unwrap_or_default(),
     };
-    lock(cache).insert(id.to_owned(), value.clone());
+    cache.lock().insert(id.to_owned(), value.clone());
     Ok(value)
 }
 
