@@ -142,18 +142,7 @@ impl Table {
 
     fn frames(&mut self, sent_ms: i64, removals: Vec<u64>, entries: Vec<Entry>) -> Vec<Frame> {
         self.first_unsent = self.next_slot;
-        let mut frames = Vec::new();
-        let mut frame = Frame { removals, ..Frame::default() };
-        let mut bytes = 0;
-        for entry in entries {
-            if bytes >= FRAME_BYTES {
-                frames.push(Frame { more: true, ..std::mem::take(&mut frame) });
-                bytes = 0;
-            }
-            bytes += entry.encoded_len();
-            frame.entries.push(entry);
-        }
-        frames.push(frame);
+        let mut frames = cut(removals, entries);
         for frame in &mut frames {
             (frame.version, frame.epoch, frame.sequence, frame.sent_ms) = (VERSION, self.epoch, self.sequence, sent_ms);
             self.sequence += 1;
@@ -169,6 +158,23 @@ impl Table {
             self.removed.push(slot);
         }
     }
+}
+
+/// The parts of one snapshot or delta, of which there is at least one. They are yet to be numbered.
+pub fn cut(removals: Vec<u64>, entries: Vec<Entry>) -> Vec<Frame> {
+    let mut frames = Vec::new();
+    let mut frame = Frame { removals, ..Frame::default() };
+    let mut bytes = 0;
+    for entry in entries {
+        if bytes >= FRAME_BYTES {
+            frames.push(Frame { more: true, ..std::mem::take(&mut frame) });
+            bytes = 0;
+        }
+        bytes += entry.encoded_len();
+        frame.entries.push(entry);
+    }
+    frames.push(frame);
+    frames
 }
 
 /// One source's part of a report.

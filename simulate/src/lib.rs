@@ -26,6 +26,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub use seed::Seed;
 pub use simulation::Simulation;
 
 pub const MAX_HOSTS: u32 = 20_000;

@@ -7,8 +7,9 @@ use heddle_model::report::{
 };
 use heddle_model::wire::{Entry, Machine};
 use heddle_model::{Endpoint, Frame, Hello, Record};
+use heddle_simulate::Seed;
 
-use crate::pod::{self, PORT, PROCESSES, Pod, hex, host_name, ip, mix};
+use crate::pod::{self, PORT, PROCESSES, Pod, hex, host_name, ip};
 use crate::reporting::Report;
 use crate::world::{CALLS, PODS_PER_HOST, World};
 
@@ -157,13 +158,13 @@ impl Report for Host {
             if record.is_none() && !figures {
                 continue;
             }
-            let seed = mix(slot ^ (self.index as u64) << 32);
+            let seed = Seed::new(self.index as u64).at(slot);
             let (mut usage, mut traffic) = (None, None);
             match item {
                 Item::Host | Item::Daemon(_) | Item::Container(_) | Item::Process(..) => {
-                    let noise = mix(seed ^ now_ms as u64);
-                    let memory_bytes = (10_000 + seed % 50_000 + (noise >> 32) % 200) << 12;
-                    usage = Some(Usage { cpu: (seed % 200 + noise % 40) as u32, memory_bytes });
+                    let noise = seed.at(now_ms as u64);
+                    let memory_bytes = ((10_000 + seed.below(50_000) + noise.at(0).below(200)) as u64) << 12;
+                    usage = Some(Usage { cpu: (seed.below(200) + noise.below(40)) as u32, memory_bytes });
                 }
                 Item::Flow { own, peer, .. } => {
                     traffic = Some(talk(seed, own, peer, if record.is_some() { 0 } else { self.figures_ms }, now_ms));
@@ -193,15 +194,15 @@ fn met(a: Pod, b: Pod) -> bool {
 }
 
 /// One connection, open while both pods run, with bytes in every slice. Slices that were whole at `sent_ms` are left out.
-fn talk(seed: u64, a: Pod, b: Pod, sent_ms: i64, now_ms: i64) -> TrafficUpdate {
+fn talk(seed: Seed, a: Pod, b: Pod, sent_ms: i64, now_ms: i64) -> TrafficUpdate {
     let from_ms = a.born_ms.max(b.born_ms);
     let ended_ms = [a.ended_ms, b.ended_ms].into_iter().filter(|ended_ms| *ended_ms != 0).min();
     let index = |at_ms: i64| (at_ms - from_ms).max(0) / SLICE_MS;
     let (first, last) = (index(now_ms - WINDOW_MS + SLICE_MS), index(ended_ms.unwrap_or(now_ms)));
     let slice = |index: i64| {
         let start_ms = from_ms + index * SLICE_MS;
-        let requests =
-            1 + (40 + mix(seed ^ index as u64) % 200) * (now_ms - start_ms).min(SLICE_MS) as u64 / SLICE_MS as u64;
+        let requests = 1 + seed.at(index as u64).within(40..240) as u64 * (now_ms - start_ms).min(SLICE_MS) as u64
+            / SLICE_MS as u64;
         let (bytes_to_server, bytes_to_client) = (requests * 420, requests * 2600);
         Slice { start_ms, opened: (index == 0).into(), bytes_to_server, bytes_to_client, ..Slice::default() }
     };
@@ -210,7 +211,7 @@ fn talk(seed: u64, a: Pod, b: Pod, sent_ms: i64, now_ms: i64) -> TrafficUpdate {
         open,
         open_from_before: if first > 0 { open } else { 0 },
         last_opened_ms: from_ms,
-        rtt_us: 300 + (seed % 300) as u32,
+        rtt_us: seed.within(300..600) as u32,
         slices: (first.max(index(sent_ms))..=last).map(slice).collect(),
     };
     TrafficUpdate { traffic, keep_from_ms: Some(from_ms + first * SLICE_MS) }

@@ -8,6 +8,7 @@ use heddle_model::report::{
     Reference, Resources, Sandbox,
 };
 use heddle_model::{Endpoint, Ip};
+use heddle_simulate::Seed;
 
 use crate::world::{DEPLOYMENTS_PER_NAMESPACE, PODS_PER_HOST};
 
@@ -26,25 +27,13 @@ pub struct Pod {
     pub ended_ms: i64,
 }
 
-/// SplitMix64.
-pub fn mix(seed: u64) -> u64 {
-    let bits = seed.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    bits ^ (bits >> 31)
-}
-
 /// Digits that compress no better than real IDs do.
 pub fn hex(what: &str, index: usize, digits: usize) -> String {
-    let seed = what.bytes().fold(mix(index as u64), |seed, byte| mix(seed ^ u64::from(byte)));
-    let digit = |place: usize| b"0123456789abcdef"[(mix(seed ^ (place / 16) as u64) >> (place % 16 * 4)) as usize & 15];
-    String::from_utf8((0..digits).map(digit).collect()).unwrap_or_default()
+    Seed::new(index as u64).of(what).hex(digits)
 }
 
 pub fn uid(what: &str, index: usize) -> String {
-    let mut uid = hex(what, index, 32);
-    [20, 16, 12, 8].into_iter().for_each(|place| uid.insert(place, '-'));
-    uid
+    Seed::new(index as u64).of(what).uuid()
 }
 
 pub fn ip(base: [u8; 4], offset: usize) -> Ip {

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::{SinkExt, StreamExt};
+use heddle_model::outbox::cut;
 use heddle_model::wire::{HEARTBEAT, INGEST_PATH, Reply, VERSION};
 use heddle_model::{Frame, Hello, now_ms};
-use prost::Message as _;
 use tokio::sync::Notify;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
@@ -21,7 +21,6 @@ pub use tokio_tungstenite::tungstenite::handshake::client::Request;
 
 const COALESCE: Duration = Duration::from_millis(50);
 const BEATS_PER_PING: u32 = 4;
-const FRAME_BYTES: usize = 512 << 10;
 
 pub trait Report {
     /// Makes the next changes a snapshot, and gives what its hello does not share with the others.
@@ -68,7 +67,8 @@ impl Reporter {
         let mut news = Some(true);
         loop {
             let changes = news.map(|figures| self.report.changes(&self.world.borrow(), now_ms(), figures));
-            for part in cut(changes.unwrap_or_default()) {
+            let Frame { removals, entries, .. } = changes.unwrap_or_default();
+            for part in cut(removals, entries) {
                 let frame = Frame { version: VERSION, epoch, sequence, sent_ms: now_ms(), hello: hello.take(), ..part };
                 socket.send(Message::binary(frame.to_bytes()?)).await?;
                 sequence += 1;
@@ -98,18 +98,4 @@ impl Reporter {
             };
         }
     }
-}
-
-fn cut(mut whole: Frame) -> Vec<Frame> {
-    let (entries, mut parts, mut bytes) = (std::mem::take(&mut whole.entries), Vec::new(), 0);
-    for entry in entries {
-        if bytes >= FRAME_BYTES {
-            parts.push(Frame { more: true, ..std::mem::take(&mut whole) });
-            bytes = 0;
-        }
-        bytes += entry.record.as_ref().map_or(0, |_| entry.encoded_len());
-        whole.entries.push(entry);
-    }
-    parts.push(whole);
-    parts
 }
