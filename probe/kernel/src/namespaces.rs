@@ -228,12 +228,12 @@ impl Namespaces {
         self.nat(self.host).map_or(Some(tuple), |nat| nat.translate(tuple, attempt))
     }
 
-    /// Whether conntrack has this socket as the one that answered.
+    /// Whether conntrack saw this socket answer the handshake.
     pub fn answered(&mut self, socket: SocketId) -> bool {
         let outer = (socket.namespace != self.host && !socket.tuple.is_loopback()).then_some(self.host);
         let find = |id| self.nat(id)?.conntrack.find(socket.tuple).ok()?;
         let entry = [Some(socket.namespace), outer].into_iter().flatten().find_map(find);
-        entry.is_some_and(|entry| entry.original != socket.tuple)
+        entry.is_some_and(|entry| !entry.met_midway && entry.original != socket.tuple)
     }
 }
 

@@ -6,7 +6,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { installTraffic, TRAFFIC } from '../../../bench/accuracy/traffic.ts';
 import {
   address, address6, docker, edgeLines, eventually, named, on, onCleanup, runContainer, scratch, sh, start, startApp,
-  startProbe, theNode,
+  startProbe, theNode, tryOn,
 } from '../../harness/index.ts';
 
 const OUTSIDE = ['203.0.113.1', '203.0.113.2', '203.0.113.3'];
@@ -49,6 +49,15 @@ beforeAll(async () => {
   await run('old-client', repeat(`while echo 123456789; do sleep 1; done | nc -p 80 ${server} 61000`));
   await eventually(async () => (await docker('node1', 'exec', 'old-client', 'netstat', '-tn')).includes('ESTABLISHED'));
 
+  // Once its entry is deleted, conntrack meets this one again at a packet of the server's.
+  await start('hub', 'busybox', 'nc', '-l', '-p', '7130', '-e', 'sh', '-c', 'while echo word; do sleep 0.2; done');
+  await start('node1', 'sh', '-c', `until socat -u TCP:${address('hub')}:7130 /dev/null; do sleep 1; done`);
+  await eventually(() => on('node1', 'conntrack', '--delete', '--proto=tcp', '--dport=7130', '--state=ESTABLISHED'));
+  await eventually(async () => {
+    await tryOn('node1', 'conntrack', '--delete', '--proto=tcp', '--dport=7130');
+    return (await on('node1', 'conntrack', '--dump', '--proto=tcp', '--sport=7130')) !== '';
+  });
+
   app = await startApp({ args: ['--network', `partner=${OUTSIDE[1]}/32`] });
   await startProbe('node1', { ...app, url: `http://[${address6('hub')}]:${app.port}` }, { args: ['--ebpf', 'on'] });
   await eventually(async () => (await app.api.status()).probes[0]?.capture === 'ebpf');
@@ -64,6 +73,10 @@ describe.concurrent('with eBPF', () => {
       expect(metrics.bytes_sent % 10).toBe(0);
       expect(metrics.rtt_ms).toBeGreaterThan(0);
     });
+  });
+
+  test('an old connection that conntrack has backwards is drawn from its client', async () => {
+    await edgesAre(':7130', ['socat -> Private addresses:7130'], 'processes');
   });
 
   test.for([['IPv4', '127.0.0.1', 7120], ['IPv6', '::1', 7121]])('a silent %s connection shows each later burst of bytes', async ([, ip, port]) => {

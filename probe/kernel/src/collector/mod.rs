@@ -4,8 +4,9 @@
 //! processes and socket tables, and reports figures.
 //!
 //! Connections come from eBPF (`traced`), from socket tables (`polled`)
-//! and from conntrack (`tracked`).
+//! and from conntrack (`pending`, then `tracked`).
 
+mod pending;
 mod polled;
 mod status;
 mod traced;
@@ -20,7 +21,7 @@ use heddle_model::cgroup::Placement;
 use heddle_model::report::{Capture, Direction, Flow, Method, Owner, Source};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use self::tracked::Pending;
+use self::pending::Pending;
 use crate::clock::Clock;
 use crate::connections::{Connections, Life, idle_ms};
 use crate::ebpf::Tracer;

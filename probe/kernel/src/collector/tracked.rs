@@ -1,231 +1,24 @@
 //! Connections from conntrack: those that this host translates for others, and without eBPF, those too
 //! short for the socket tables to show.
-//!
-//! Only new entries are announced to us. Asking once how each has fared costs less than hearing of
-//! every change.
 
-use foldhash::HashMap;
+use heddle_model::Protocol;
 use heddle_model::report::{Method, Translation};
-use heddle_model::{Ip, Protocol};
 
 use super::Collector;
+use super::pending::{SHARED, Sighting};
 use crate::connections::{Connection, Life};
-use crate::ebpf::Tracer;
 use crate::ledger::{Account, Ledger};
 use crate::namespaces::Namespaces;
 use crate::nat::Attempt;
 use crate::netlink::conntrack::Entry;
-use crate::netlink::deletions::Deletions;
 use crate::slices::Outcome;
-use crate::socket::{NamespaceId, SocketId};
+use crate::socket::SocketId;
 
-const MAX_PENDING: usize = 14_000;
-const UNANSWERED_MS: i64 = 3_000;
 const ASK_EVERY_MS: i64 = 6_000;
-/// Stands for a namespace in the ID of a connection that is not one namespace's own.
-const SHARED: NamespaceId = 0;
-
-/// New entries whose outcome is not yet known.
-pub struct Pending {
-    attempts: HashMap<SocketId, Sighting>,
-    /// The protocols that eBPF does not trace.
-    untraced: &'static [Protocol],
-    /// Heard only where eBPF does not trace TCP, since the kernel then describes the end of every entry.
-    deletions: Option<Deletions>,
-    /// When the events were last read.
-    read_ms: i64,
-    /// The host's table must be listed, because events are missing.
-    out_of_step: bool,
-    /// Whether the host's table has ever had an entry: without firewall rules it stays empty.
-    pub is_tracking: bool,
-    /// When a listener was last looked for, for the ports that have none.
-    surveyed: HashMap<SocketId, i64>,
-}
-
-#[derive(Clone, Copy)]
-struct Sighting {
-    namespace: NamespaceId,
-    entry: Entry,
-    /// An event bears no time: it came between these two.
-    after_ms: i64,
-    at_ms: i64,
-    fate: Fate,
-}
-
-/// What it means if an entry is no longer there.
-#[derive(Clone, Copy, PartialEq)]
-enum Fate {
-    Reset,
-    Deleted {
-        assured: bool,
-    },
-    /// Some deletions were not heard.
-    Unknown,
-}
-
-pub type Verdict = (SocketId, Outcome);
-
-impl Pending {
-    pub fn new(tracer: Option<&Tracer>, namespaces: &Namespaces, now_ms: i64) -> Self {
-        let untraced: &[_] = match tracer {
-            None => &[Protocol::Tcp, Protocol::Udp],
-            Some(tracer) if tracer.udp_fault.is_some() => &[Protocol::Udp],
-            Some(_) => &[],
-        };
-        let (attempts, surveyed) = Default::default();
-        // What keeps this from opening keeps conntrack from being read, and its source says so.
-        let deletions = tracer.is_none().then(|| namespaces.deletions_on_host().ok()).flatten();
-        Self { attempts, untraced, deletions, read_ms: now_ms, out_of_step: true, is_tracking: false, surveyed }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.attempts.is_empty()
-    }
-
-    /// Whether a verdict is about to count this socket's connection.
-    pub fn will_report(&self, socket: SocketId) -> bool {
-        let is_this = |it: &Sighting| it.entry.translated == socket.tuple.reversed();
-        self.untraced.contains(&Protocol::Tcp)
-            && (self.attempts.contains_key(&attempt_id(socket)) || self.attempts.values().any(is_this))
-    }
-
-    fn read_deletions(&mut self, host: NamespaceId) {
-        let Some(deletions) = &self.deletions else { return };
-        let complete = deletions.drain(|entry| {
-            if let Some(it) = self.attempts.get_mut(&attempt_id(SocketId { namespace: host, tuple: entry.original })) {
-                it.fate = Fate::Deleted { assured: entry.assured };
-            }
-        });
-        if !complete {
-            self.attempts.values_mut().filter(|it| it.fate == Fate::Reset).for_each(|it| it.fate = Fate::Unknown);
-        }
-    }
-
-    /// Limits how often connections to a port without a known listener make us look for one.
-    pub fn may_survey(&mut self, socket: SocketId, now_ms: i64) -> bool {
-        self.surveyed.retain(|_, at_ms| now_ms - *at_ms < 2_000);
-        self.surveyed.len() < 32 && !self.surveyed.contains_key(&socket.listener()) && {
-            self.surveyed.insert(socket.listener(), now_ms);
-            true
-        }
-    }
-}
-
-/// A container's conntrack and the host's may both announce one connection.
-fn attempt_id(socket: SocketId) -> SocketId {
-    if socket.tuple.is_loopback() { socket } else { SocketId { namespace: SHARED, ..socket } }
-}
-
-/// The client's own address, and the server's.
-fn ends(entry: Entry) -> impl Iterator<Item = Ip> {
-    [entry.original.from.ip, entry.translated.to.ip].into_iter()
-}
 
 impl Collector {
-    /// Takes in the new entries, and gives their number.
-    pub(super) fn read_conntrack(&mut self) -> usize {
-        let (host, now_ms, pending) = (self.namespaces.host, self.clock.now_ms, &mut self.pending);
-        // An address or a listener whose end this step notices was still there for its events.
-        let (after_ms, at_ms) = (std::mem::replace(&mut pending.read_ms, now_ms), now_ms - 1);
-        let (mut read, mut overflowed, mut newcomer) = (0, 0, false);
-        let lost = self.namespaces.drain(now_ms, |namespace, entry, addresses| {
-            read += 1;
-            pending.is_tracking |= namespace == host;
-            let tuple = entry.original;
-            let client = if tuple.is_loopback() { Some(namespace) } else { addresses.holder(tuple.from.ip) };
-            let untraced = pending.untraced.contains(&tuple.protocol);
-            let wanted = match namespace == host {
-                true => untraced || entry.is_redirected() && client.is_none(),
-                false => untraced && client == Some(namespace),
-            };
-            if !wanted || !entry.is_starting() || !tuple.is_drawn() {
-                return;
-            }
-            newcomer |= ends(entry).any(|ip| addresses.holder(ip).is_none() && addresses.is_bridged(ip));
-            let id = attempt_id(SocketId { namespace, tuple });
-            let sighting = Sighting { namespace, entry, after_ms, at_ms, fate: Fate::Reset };
-            if pending.attempts.len() >= MAX_PENDING {
-                overflowed += 1;
-            } else if namespace == host {
-                pending.attempts.insert(id, sighting);
-            } else {
-                pending.attempts.entry(id).or_insert(sighting);
-            }
-        });
-        self.pending.read_deletions(host);
-        if newcomer {
-            self.discover();
-        }
-        self.lost += lost + overflowed;
-        self.pending.out_of_step |= lost + overflowed > 0;
-        read
-    }
-
-    pub(super) fn judge_pending(&mut self) -> Vec<Verdict> {
-        let now_ms = self.clock.now_ms;
-        let mut verdicts = Vec::new();
-        self.pending.attempts.retain(|id, sighting| {
-            if id.tuple.protocol == Protocol::Udp {
-                verdicts.push((*id, Outcome::Opened));
-                return true;
-            }
-            let Some(nat) = self.namespaces.nat(sighting.namespace) else { return false };
-            match nat.conntrack.find(id.tuple) {
-                Ok(Some(entry)) if entry.assured => verdicts.push((*id, Outcome::Opened)),
-                Ok(Some(_)) if now_ms - sighting.at_ms < UNANSWERED_MS => {}
-                Ok(Some(_)) => verdicts.push((*id, Outcome::TimedOut)),
-                // Only a reset or a program removes an entry this soon, and its fate will say which.
-                Ok(None) => verdicts.push((*id, Outcome::Refused)),
-                Err(_) => {
-                    self.lost += 1;
-                    return false;
-                }
-            }
-            true
-        });
-        verdicts
-    }
-
-    pub(super) fn on_verdict(&mut self, (id, outcome): Verdict) {
-        let Some(sighting) = self.pending.attempts.remove(&id) else { return };
-        let outcome = match (outcome, sighting.fate) {
-            (Outcome::Refused, Fate::Deleted { assured }) => assured.then_some(Outcome::Opened),
-            (Outcome::Refused, Fate::Unknown) => None,
-            _ => Some(outcome),
-        };
-        let during = sighting.after_ms..=sighting.at_ms;
-        if outcome.is_none() || ends(sighting.entry).any(|ip| self.namespaces.addresses.changed_hands(ip, &during)) {
-            self.lost += 1;
-        } else {
-            self.on_entry(sighting, outcome);
-        }
-    }
-
-    /// Finds the open connections whose entries were made unseen: before the probe, or while events were lost.
-    pub(super) fn resynchronise(&mut self) {
-        let (namespace, at_ms) = (self.namespaces.host, self.clock.now_ms);
-        self.pending.attempts.shrink_to_fit();
-        let Some(nat) = self.namespaces.nat(namespace).filter(|_| self.pending.out_of_step) else { return };
-        let (pending, mut open) = (&mut self.pending, Vec::new());
-        let listed = nat.conntrack.list(|entry| {
-            pending.is_tracking = true;
-            let tuple = entry.original;
-            let is_udp = tuple.protocol == Protocol::Udp;
-            let wanted = entry.is_redirected() || is_udp && pending.untraced.contains(&Protocol::Udp);
-            let announced = pending.attempts.contains_key(&attempt_id(SocketId { namespace, tuple }));
-            if wanted && entry.assured && entry.is_open() && !announced && tuple.is_drawn() && open.len() < MAX_PENDING
-            {
-                open.push(entry);
-            }
-        });
-        pending.out_of_step = listed.is_err() || !nat.conntrack.announces;
-        for entry in open {
-            self.on_entry(Sighting { namespace, entry, after_ms: at_ms, at_ms, fate: Fate::Reset }, None);
-        }
-    }
-
     /// Reports each side of an entry that is on this host. One that was found open has no `outcome`.
-    fn on_entry(&mut self, sighting: Sighting, outcome: Option<Outcome>) {
+    pub(super) fn on_entry(&mut self, sighting: Sighting, outcome: Option<Outcome>) {
         let Sighting { namespace, entry, at_ms, .. } = sighting;
         let (original, mut sent) = (entry.original, entry.translated);
         let own = namespace != self.namespaces.host || original.is_loopback();

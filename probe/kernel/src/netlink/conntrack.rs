@@ -32,11 +32,13 @@ pub struct Entry {
     pub translated: Tuple,
     /// TCP has finished its handshake, or UDP has gone both ways for a while.
     pub assured: bool,
+    /// Conntrack met this TCP connection after its handshake, and took whoever spoke first for the client.
+    pub met_midway: bool,
     tcp_state: u8,
 }
 
 impl Entry {
-    /// False for a TCP connection that conntrack met midway, and so may have the wrong way round.
+    /// For an event: false for a TCP connection that is older than its entry.
     pub fn is_starting(&self) -> bool {
         self.original.protocol == Protocol::Udp || self.tcp_state == 1
     }
@@ -136,13 +138,17 @@ fn request(tuple: Tuple) -> Vec<u8> {
 
 fn parse(message: &[u8]) -> Option<Entry> {
     const ASSURED: u32 = 4;
+    // Only a SYN gives the window's scale. Having seen none, conntrack stops checking the window.
+    const SCALED: u8 = 1;
+    const LIBERAL: u8 = 8;
     let attributes = message.get(4..)?;
-    let tcp_state = || attribute(attribute(attribute(attributes, 4)?, 1)?, 1)?.first().copied();
+    let tcp = |kind| attribute(attribute(attribute(attributes, 4)?, 1)?, kind)?.first().copied();
     Some(Entry {
         original: tuple(attribute(attributes, 1)?)?,
         translated: tuple(attribute(attributes, 2)?)?.reversed(),
         assured: u32::from_be_bytes(field(attribute(attributes, 3)?, 0)?) & ASSURED != 0,
-        tcp_state: tcp_state().unwrap_or(0),
+        met_midway: tcp(4).is_some_and(|flags| flags & (SCALED | LIBERAL) == LIBERAL),
+        tcp_state: tcp(1).unwrap_or(0),
     })
 }
 
