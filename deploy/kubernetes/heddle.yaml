@@ -42,6 +42,9 @@ metadata:
     app.kubernetes.io/instance: "heddle"
     app.kubernetes.io/component: app
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # History and the audit log outlast an uninstall, and a move to replicas.
+    helm.sh/resource-policy: keep
 spec:
   accessModes: [ReadWriteOnce]
   resources:

@@ -9,7 +9,7 @@ const template = (values) =>
 
 test('each shard is a Deployment behind the one Service, with flags that the app knows and the files that they name', async () => {
   const { stdout, stderr } = await template(
-    'app.replicas=2,app.nats.urls={nats://n1:4222,nats://n2:4222},app.shards.east={a,b},app.shards.west={c},' +
+    'cluster=b,app.replicas=2,app.nats.urls={nats://n1:4222,nats://n2:4222},app.shards.east={a,b},app.shards.west={c},' +
       'app.nats.credentialsSecret=user,app.nats.caSecret=ca,app.nats.certificateSecret=own,app.historyUrl=s3://b/p,' +
       'app.oidc.issuer=https://sso.test,app.publicUrl=https://map.test,app.accessSecret=access',
   );
@@ -39,4 +39,9 @@ test('each shard is a Deployment behind the one Service, with flags that the app
 
 test('several apps without NATS are refused', async () => {
   expect(await template('app.replicas=2')).toMatchObject({ code: 1, stderr: expect.stringContaining('need app.nats.urls') });
+});
+
+test("shards that leave out the chart's own cluster are refused", async () => {
+  const outcome = await template('app.nats.urls={nats://n1:4222},app.shards.east={a}');
+  expect(outcome).toMatchObject({ code: 1, stderr: expect.stringContaining('holds this cluster, default') });
 });

@@ -80,8 +80,8 @@ export interface S3 {
   objects(prefix: string): string[];
 }
 
-export async function startS3(): Promise<S3> {
-  const [folder, address] = [scratch(), `127.0.0.1:${freePort()}`];
+export async function startS3(ip = '127.0.0.1'): Promise<S3> {
+  const [folder, address] = [scratch(), `${ip}:${freePort()}`];
   const [user, password] = ['test-key', 'test-secret-key'];
   mkdirSync(join(folder, 'data/history'), { recursive: true });
   const launch = async () => {

@@ -42,7 +42,7 @@ app:
   tls:
     # A Secret with tls.crt and tls.key, for the Service's name NAME.NAMESPACE.svc, as cert-manager makes.
     secret: ""
-    # A Secret whose ca.crt the probes trust. By default the one above.
+    # A Secret whose ca.crt the probes trust, at `url` too. By default the one above.
     caSecret: ""
     # Lets the probes trust the public authorities instead.
     publicCa: false
@@ -71,7 +71,8 @@ app:
     # A Secret with the servers' ca.crt, and one with the tls.crt and tls.key to show them.
     caSecret: ""
     certificateSecret: ""
-  # Each shard's name and its clusters, such as {east: [prod-1, prod-2]}. By default every replica holds all.
+  # Each shard's name and its clusters, such as {east: [prod-1, prod-2]}. One must hold `cluster`.
+  # By default every replica holds all.
   shards: {}
   # s3://BUCKET/PREFIX. Replicas keep no history without it.
   historyUrl: ""
@@ -82,7 +83,7 @@ app:
   service:
     type: ClusterIP
     port: 4040
-  # Replicas take an emptyDir instead, and fill it from the bucket.
+  # Helm never deletes this claim. Replicas take an emptyDir instead, and fill it from the bucket.
   persistence:
     enabled: true
     size: 5Gi

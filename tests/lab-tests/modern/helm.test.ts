@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import {
+  address,
   apply,
   connect,
   edgeLines,
@@ -21,10 +22,12 @@ import {
   scratch,
   shop,
   shopEdges,
+  sleep,
   start,
   theNode,
   tryOn,
 } from '../../harness/index.ts';
+import { startNats, startS3 } from '../../replicas/servers.ts';
 import { certify } from '../access-support.ts';
 
 const CHART = 'deploy/helm/heddle';
@@ -62,6 +65,15 @@ function healthyProbes(api) {
   });
 }
 
+function expectShop(workloads) {
+  const label = (node) =>
+    node.kind === 'workload' && node.namespace === 'shop' ? `${node.subkind}/${node.name}` : undefined;
+  expect(edgeLines(workloads, label)).toEqual([
+    'DaemonSet/api -> StatefulSet/db:5432 via shop/db',
+    'Deployment/web -> DaemonSet/api:8080 via shop/api',
+  ]);
+}
+
 beforeAll(async () => {
   const root = scratch();
   cpSync(heddle(), join(root, 'heddle'));
@@ -95,12 +107,7 @@ test("the edges between pods are exactly the shop's and Heddle's own", async () 
 test('workloads shows web -> api -> db, with metrics', async () => {
   await eventually(async () => {
     const view = await api.view('workloads');
-    const label = (node) =>
-      node.kind === 'workload' && node.namespace === 'shop' ? `${node.subkind}/${node.name}` : undefined;
-    expect(edgeLines(view, label)).toEqual([
-      'DaemonSet/api -> StatefulSet/db:5432 via shop/db',
-      'Deployment/web -> DaemonSet/api:8080 via shop/api',
-    ]);
+    expectShop(view);
     expect(theNode(view, 'db').metrics.memory).toBeGreaterThan(0);
   });
 });
@@ -159,6 +166,41 @@ test.for([
   ['app.enabled=false,existingSecret=theirs', /app\.url/],
 ])('the value %s is refused by name', async ([value, message]) => {
   await expect(render('--set', value)).rejects.toThrow(new RegExp(`Error: [^]*${message.source}`));
+});
+
+test('two replicas serve the map through a rolling restart, and the volume of the one app is kept', async () => {
+  const [nats, s3] = await Promise.all([startNats(1), startS3(address('hub'))]);
+  const keys = Object.entries(s3.env).map(([name, value]) => `--from-literal=${name}=${value}`);
+  await kubectl('create', 'secret', 'generic', '-n', 'heddle', 's3', ...keys);
+  const values = `app.replicas=2,app.nats.urls={${nats.urls(address('hub'))}},app.historyUrl=s3://history/chart,app.envSecret=s3`;
+  const rolledOut = () => kubectl('rollout', 'status', '-n', 'heddle', 'deployment/heddle', '--timeout=300s');
+  await helm('upgrade', 'heddle', CHART, ...IMAGE, '--set', values);
+  await rolledOut();
+
+  const answered = new Set();
+  const ask = async () => {
+    const { status, headers, text } = await api.request('/api/v1/views/workloads');
+    expect(status).toBe(200);
+    expectShop(JSON.parse(text));
+    answered.add(headers['heddle-replica'] ?? expect.fail('the one app answered'));
+  };
+  const askUntil = (count) => eventually(() => ask().then(() => expect(answered.size).toBe(count)));
+  await healthyProbes(api);
+  await askUntil(2);
+  const { first } = await eventually(async () => {
+    const history = await api.get('/api/v1/history');
+    expect(history.first).toBeDefined();
+    return history;
+  });
+
+  await kubectl('rollout', 'restart', '-n', 'heddle', 'deployment/heddle');
+  let rolling = true;
+  const rollout = rolledOut().finally(() => (rolling = false));
+  while (rolling) await Promise.all([ask(), sleep(200)]);
+  await rollout;
+  await askUntil(4);
+  await eventually(async () => expect((await api.get('/api/v1/history')).first).toBe(first));
+  expect((await kubectlGet('pvc', '-n', 'heddle', 'heddle')).metadata.deletionTimestamp).toBeUndefined();
 });
 
 test('with TLS and per-node credentials, a probe speaks for its own node and for nothing else', async () => {

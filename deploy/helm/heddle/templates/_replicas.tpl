@@ -2,6 +2,11 @@
 
 {{- define "heddle.replicated" -}}
 {{- $app := .Values.app -}}
+{{- $held := list -}}
+{{- range $app.shards }}{{ $held = concat $held . }}{{ end -}}
+{{- if and $held (not (has .Values.cluster $held)) }}
+{{- fail (printf "no shard in app.shards holds this cluster, %s, so its probes would be refused: add it to one, or set cluster" .Values.cluster) }}
+{{- end -}}
 {{- if $app.nats.urls }}true
 {{- else if or $app.shards (gt (int $app.replicas) 1) }}{{ fail "app.replicas and app.shards need app.nats.urls" }}
 {{- end }}

@@ -32,10 +32,16 @@ spec:
     spec:
       {{- include "heddle.pod" $app | nindent 6 }}
       {{- if $replicated }}
+      # The writer of history may take 30 s to hand over, after the wait below.
+      terminationGracePeriodSeconds: 35
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
+          {{- if semverCompare ">=1.27.0-0" .Capabilities.KubeVersion.Version }}
+          # Counting the pods that a rollout is about to end would put all new ones on one node.
+          matchLabelKeys: [pod-template-hash]
+          {{- end }}
           labelSelector:
             matchLabels:
               {{- include "heddle.shardSelector" $shard | nindent 14 }}
@@ -88,6 +94,11 @@ spec:
             httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
             periodSeconds: {{ if $replicated }}2{{ else }}5{{ end }}
             timeoutSeconds: 5
+          {{- if and $replicated (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+          # Nodes go on sending requests here until they hear that the pod is going.
+          lifecycle:
+            preStop: {sleep: {seconds: 5}}
+          {{- end }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -136,6 +147,9 @@ apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
   {{- include "heddle.metadata" $app | nindent 2 }}
+  annotations:
+    # History and the audit log outlast an uninstall, and a move to replicas.
+    helm.sh/resource-policy: keep
 spec:
   accessModes: [ReadWriteOnce]
   {{- with .storageClass }}
