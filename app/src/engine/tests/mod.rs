@@ -3,6 +3,7 @@
 mod edges;
 mod identity;
 mod order;
+mod released;
 mod translated;
 
 use heddle_model::report::*;
