@@ -7,6 +7,9 @@ interface Pod {
   status: { containerStatuses?: { name: string; state: { running?: object } }[] };
 }
 
+/** The shop's ports, DNS, the API server and the kubelet. */
+const PORTS = [8080, 5432, 9100, 53, 6443, 10_250];
+
 /** Waits until the map, and the viewer's copy of it, hold the API server's pods and the shop's edges, and no others. */
 export function awaitTruth(app: App, viewer: Watch): Promise<string> {
   const check = async () => {
@@ -17,6 +20,8 @@ export function awaitTruth(app: App, viewer: Watch): Promise<string> {
       deepStrictEqual(confirmedPods(view), pods);
       deepStrictEqual(podEdges(view), shopEdges());
     }
+    const strays = (await app.api.view('hosts')).edges.filter(({ port }) => ![...PORTS, app.port].includes(port ?? 0));
+    deepStrictEqual(strays, [], 'edges to a port that nothing serves');
     const running = items.flatMap((pod) => pod.status.containerStatuses ?? []).filter(({ state }) => state.running);
     const containers = await app.api.view('containers', { q: 'kind:container is:running' });
     deepStrictEqual(containers.nodes.length, running.length, 'running containers');
