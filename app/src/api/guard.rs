@@ -68,9 +68,8 @@ fn admit(api: &Api, parts: &Parts, peer: IpAddr, least: Role, unlimited: bool) -
         }
         Some(principal) => return Ok(principal),
     };
-    // Strangers get only so many lines in the audit log.
-    let within_limit = || api.access.count_failure(caller.address, now_ms()).is_ok();
-    if least > Role::Viewer && (caller.via != Via::Anonymous || within_limit()) {
+    if least > Role::Viewer && (caller.via != Via::Anonymous || api.access.may_audit_stranger(caller.address, now_ms()))
+    {
         api.audit(&caller, &format!("{} {}", parts.method, parts.uri.path()), None, Err(&refusal));
     }
     Err(problem(StatusCode::FORBIDDEN, refusal))

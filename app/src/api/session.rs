@@ -47,8 +47,7 @@ pub(super) async fn log_in(
     let login = login.map_err(|rejection| problem(rejection.status(), detail))?;
     let (address, now) = (api.access.address(&headers, peer), now_ms());
     let (principal, value) = api.access.log_in(&login.token, address, now).inspect_err(|refusal| {
-        // Strangers get only so many lines in the audit log.
-        if api.access.count_failure(address, now).is_ok() {
+        if api.access.may_audit_stranger(address, now) {
             api.audit_failed_login("", Via::Token, address, &refusal.detail);
         }
     })?;

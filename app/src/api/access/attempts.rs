@@ -12,7 +12,6 @@ use crate::schema::Problem;
 
 pub(super) const MOST_FAILURES: usize = 10;
 pub(super) const WINDOW_MS: i64 = 60_000;
-/// A right token of this length was not guessed, so it passes from a barred address, which many may share.
 const UNGUESSABLE_BYTES: usize = 32;
 /// Further addresses share one count.
 const MOST_ADDRESSES: usize = 16_384;
@@ -23,6 +22,13 @@ pub(super) enum Door {
     People,
     Provider,
     Probes,
+    /// Bars nothing but further lines in the audit log.
+    Audit,
+}
+
+/// Any other token, if right, was not guessed. So it passes from a barred address, which many may share.
+pub(super) fn is_guessable(token: &str) -> bool {
+    token.len() < UNGUESSABLE_BYTES
 }
 
 /// The wrong tokens of each address in the current window. A client that repeats a stale one is not guessing.
@@ -47,7 +53,7 @@ impl Attempts {
     }
 
     pub fn right(&self, door: Door, address: IpAddr, token: &str, now_ms: i64) -> Result<(), Problem> {
-        if token.len() >= UNGUESSABLE_BYTES { Ok(()) } else { self.open(door, address, now_ms) }
+        if is_guessable(token) { self.open(door, address, now_ms) } else { Ok(()) }
     }
 
     pub fn wrong(&self, door: Door, address: IpAddr, token: &str, now_ms: i64) -> Result<(), Problem> {
@@ -59,6 +65,11 @@ impl Attempts {
             wrong.push(hash);
         }
         Ok(())
+    }
+
+    /// For a failure that had no token. Only different tokens count, so it is given one of its own.
+    pub fn failed(&self, door: Door, address: IpAddr, now_ms: i64) -> Result<(), Problem> {
+        self.wrong(door, address, &rand::random::<u64>().to_string(), now_ms)
     }
 }
 

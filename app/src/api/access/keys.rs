@@ -1,6 +1,6 @@
 //! The tokens and grants in force, from the flags and the access file.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use heddle_uplink::Token;
 use serde::Deserialize;
 
+use super::attempts::is_guessable;
 use crate::api::Config;
 use crate::api::principal::{Grant, Role};
 use crate::graph::Scope;
@@ -26,12 +27,23 @@ pub(super) fn digest(token: &str) -> blake3::Hash {
 #[derive(Default, PartialEq)]
 pub(super) struct Keys {
     pub tokens: HashMap<blake3::Hash, (String, Grant)>,
+    /// Those of `tokens` that are short.
+    pub guessable: HashSet<blake3::Hash>,
     pub probes: HashMap<blake3::Hash, Warrant>,
     groups: Vec<(String, Grant)>,
     users: Vec<(String, Grant)>,
 }
 
 impl Keys {
+    /// False if the token is another's, who keeps it.
+    fn add_token(&mut self, token: &str, holder: (String, Grant)) -> bool {
+        let hash = digest(token);
+        let is_new = !self.tokens.contains_key(&hash);
+        self.tokens.entry(hash).or_insert(holder);
+        self.guessable.extend(is_guessable(token).then_some(hash));
+        is_new
+    }
+
     pub fn knows_group(&self, name: &str) -> bool {
         self.groups.iter().any(|(group, _)| group == name)
     }
@@ -61,7 +73,7 @@ impl Sources {
         let mut keys = self.file.as_deref().map(file).transpose()?.unwrap_or_default();
         if let Some(token) = &self.api_token {
             let admin = ("api-token".into(), Grant { role: Role::Admin, scope: Scope::EVERYTHING });
-            keys.tokens.entry(digest(&token.read().context("--api-token-file")?)).or_insert(admin);
+            keys.add_token(&token.read().context("--api-token-file")?, admin);
         }
         if let Some(token) = &self.probe_token {
             keys.probes.entry(digest(&token.read().context("--probe-token-file")?)).or_default();
@@ -132,10 +144,10 @@ fn parse(text: &str) -> Result<Keys> {
         let cause = error.message().split('"').step_by(2).collect::<Vec<_>>().join("***");
         anyhow!("line {}: {cause}", before.matches('\n').count() + 1)
     })?;
-    let hash = |token: Option<String>| {
+    let checked = |token: Option<String>| {
         let token = Token::Value(token.unwrap_or_default()).read()?;
         ensure!(token.len() >= LEAST_TOKEN_BYTES, "a token needs at least {LEAST_TOKEN_BYTES} characters");
-        Ok(digest(&token))
+        Ok(token)
     };
     let mut keys = Keys {
         groups: file.group.into_iter().map(Holder::grant).collect::<Result<_>>()?,
@@ -144,13 +156,13 @@ fn parse(text: &str) -> Result<Keys> {
     };
     for mut holder in file.token {
         let name = holder.name.clone();
-        let hash = hash(holder.token.take()).with_context(|| format!("the token of {name:?}"))?;
-        ensure!(keys.tokens.insert(hash, holder.grant()?).is_none(), "{name:?} has the token of an earlier entry");
+        let token = checked(holder.token.take()).with_context(|| format!("the token of {name:?}"))?;
+        ensure!(keys.add_token(&token, holder.grant()?), "{name:?} has the token of an earlier entry");
     }
     for (number, Probe { token, cluster, node }) in (1..).zip(file.probe) {
-        let hash = hash(Some(token)).with_context(|| format!("[[probe]] number {number}"))?;
+        let token = checked(Some(token)).with_context(|| format!("[[probe]] number {number}"))?;
         ensure!(node.is_none() || cluster.is_some(), "[[probe]] number {number} names a node, and so needs a cluster");
-        let earlier = keys.probes.insert(hash, Warrant { cluster, node, watcher: false });
+        let earlier = keys.probes.insert(digest(&token), Warrant { cluster, node, watcher: false });
         ensure!(earlier.is_none(), "[[probe]] number {number} has the token of an earlier one");
     }
     Ok(keys)

@@ -104,11 +104,13 @@ impl Access {
         let address = self.address(headers, peer);
         let admit = |proof| self.principal(proof, address, now_ms);
         let token = bearer(headers);
-        if let Some(principal) = token.and_then(|token| admit(Proof::Token(digest(token), None))) {
-            return self.attempts.right(Door::People, address, token.unwrap_or_default(), now_ms).map(|()| principal);
+        // A barred address gets the same answer for a right guess as for a wrong one.
+        let heeded = token.filter(|token| self.attempts.right(Door::People, address, token, now_ms).is_ok());
+        if let Some(principal) = heeded.and_then(|token| admit(Proof::Token(digest(token), None))) {
+            return Ok(principal);
         }
         // These count beside an unknown token, as a proxy in front may add a bearer token of its own.
-        let session = SESSION.values(headers).filter_map(|value| self.session(value, now_ms)).find_map(admit);
+        let session = SESSION.values(headers).filter_map(|value| self.session(value, address, now_ms)).find_map(admit);
         let proxied = if session.is_some() { None } else { self.proxy.person(headers, peer)? };
         let known = session.is_some() || proxied.is_some() || !self.has_tokens();
         if let Some(token) = token {
@@ -177,10 +179,14 @@ impl Access {
         self.ended.add(lease, now_ms);
     }
 
-    /// Counts a failed login that had no token, and refuses once there have been too many.
+    /// Whether a stranger's failure may still have a line in the audit log. It counts as one.
+    pub fn may_audit_stranger(&self, address: IpAddr, now_ms: i64) -> bool {
+        self.attempts.failed(Door::Audit, address, now_ms).is_ok()
+    }
+
+    /// Counts a failed login by OIDC, and refuses once there have been too many.
     pub fn count_failure(&self, address: IpAddr, now_ms: i64) -> Result<(), Problem> {
-        // Only different tokens count, so each failure is given one of its own.
-        self.attempts.wrong(Door::Provider, address, &rand::random::<u64>().to_string(), now_ms)
+        self.attempts.failed(Door::Provider, address, now_ms)
     }
 
     pub fn check_failures(&self, address: IpAddr, now_ms: i64) -> Result<(), Problem> {
@@ -192,13 +198,21 @@ impl Access {
         self.proxy.client(headers, peer)
     }
 
-    fn session(&self, value: &str, now_ms: i64) -> Option<Proof> {
+    fn session(&self, value: &str, address: IpAddr, now_ms: i64) -> Option<Proof> {
         if let Some((lease, (name, groups))) = self.signer.open(SESSION, value, now_ms) {
             return Some(Proof::Person(name, groups, Some(lease)));
         }
-        self.keys.load().tokens.keys().find_map(|hash| {
+        // A token signs its own sessions, so a cookie can carry a guess at it, and is held to the same limit.
+        let keys = self.keys.load();
+        let barred = || self.attempts.open(Door::People, address, now_ms).is_err();
+        let mut heeded = keys.tokens.keys().filter(|hash| !(keys.guessable.contains(hash) && barred()));
+        let proof = heeded.find_map(|hash| {
             Signer::new(hash).open(SESSION, value, now_ms).map(|(lease, ())| Proof::Token(*hash, Some(lease)))
-        })
+        });
+        if proof.is_none() && !keys.guessable.is_empty() {
+            let _ = self.attempts.wrong(Door::People, address, value, now_ms);
+        }
+        proof
     }
 
     fn principal(&self, proof: Proof, address: IpAddr, now_ms: i64) -> Option<Principal> {

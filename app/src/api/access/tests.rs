@@ -67,6 +67,46 @@ fn guesses_bar_their_own_address_for_a_while_and_a_stale_token_does_not() {
     assert_eq!([status("right", [192, 0, 2, 2].into(), 0), status("right", PEER, attempts::WINDOW_MS)], [200, 200]);
 }
 
+fn session_of(app: &Access, token: &str) -> String {
+    format!("{}={}", SESSION.name, app.log_in(token, [192, 0, 2, 2].into(), 0).unwrap().1)
+}
+
+#[test]
+fn a_barred_viewer_gets_one_answer_for_a_right_guess_and_a_wrong_one() {
+    let (viewer, file) = ("v".repeat(32), tempfile::NamedTempFile::new().unwrap());
+    // As Windows saves it.
+    std::fs::write(&file, format!("\u{feff}[[token]]\r\nname = 'v'\r\ntoken = '{viewer}'\r\nrole = 'viewer'\r\n"))
+        .unwrap();
+    let app = access(&Config { access_file: Some(file.path().into()), ..with_token("right", "[::]:1") });
+    let cookie = session_of(&app, &viewer);
+    let role = |token: &str| {
+        let shown = headers(&[("cookie", &cookie), ("authorization", &format!("Bearer {token}"))]);
+        app.caller(&shown, PEER, 0).map(|caller| caller.role)
+    };
+    assert_eq!(role("right"), Ok(Role::Admin));
+    assert!((0..attempts::MOST_FAILURES).all(|guess| role(&guess.to_string()) == Ok(Role::Viewer)));
+    assert_eq!([role("more"), role("right")], [Ok(Role::Viewer), Ok(Role::Viewer)]);
+}
+
+#[test]
+fn wrong_cookies_count_as_guesses_at_a_short_token() {
+    for (token, passes_when_barred) in [("right".to_owned(), false), ("r".repeat(32), true)] {
+        let app = access(&with_token(&token, "[::]:1"));
+        let right = session_of(&app, &token);
+        let passes = |cookie: &str, at| app.caller(&headers(&[("cookie", cookie)]), PEER, at).is_ok();
+        assert!((0..100).all(|_| !passes(&format!("{right}stale"), 0)) && passes(&right, 0));
+        assert!((0..attempts::MOST_FAILURES).all(|guess| !passes(&format!("{right}{guess}"), 0)));
+        assert_eq!([passes(&right, 0), passes(&right, attempts::WINDOW_MS)], [passes_when_barred, true]);
+    }
+}
+
+#[test]
+fn a_strangers_lines_in_the_audit_log_are_limited_and_bar_no_login() {
+    let app = access(&with_token("right", "[::]:1"));
+    assert_eq!((0..100).filter(|_| app.may_audit_stranger(PEER, 0)).count(), attempts::MOST_FAILURES);
+    assert!(app.check_failures(PEER, 0).is_ok() && app.log_in("right", PEER, 0).is_ok());
+}
+
 #[test]
 fn forwarded_addresses_are_believed_only_as_far_as_trusted_proxies_wrote_them() {
     let proxy = ProxyConfig { trusted: vec!["10.0.0.0/8".parse().unwrap()], ..ProxyConfig::default() };
