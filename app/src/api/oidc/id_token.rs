@@ -16,16 +16,17 @@ pub struct KeySet {
     keys: Vec<Key>,
 }
 
+/// Some providers write null for the parts that a kind of key does not have.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Key {
     kty: String,
     kid: Option<String>,
     r#use: Option<String>,
-    n: String,
-    e: String,
-    x: String,
-    y: String,
+    n: Option<String>,
+    e: Option<String>,
+    x: Option<String>,
+    y: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -66,7 +67,7 @@ pub fn verify(token: &str, keys: &KeySet, expected: &Expected<'_>) -> Result<Cla
     ensure!(text("iss") == Some(expected.issuer), "the ID token is from another issuer");
     ensure!(ours, "the ID token is for another client");
     ensure!(text("nonce") == Some(expected.nonce), "the ID token is from another login");
-    ensure!(text("sub").is_some(), "the ID token names nobody");
+    ensure!(text("sub").is_some_and(|subject| !subject.is_empty()), "the ID token names nobody");
     let live = claims.get("exp").and_then(Value::as_f64).is_some_and(|end| (expected.now_s - LEEWAY_S) as f64 <= end);
     ensure!(live, "the ID token has expired; compare the app's clock with the provider's");
     let early =
@@ -78,9 +79,12 @@ pub fn verify(token: &str, keys: &KeySet, expected: &Expected<'_>) -> Result<Cla
 impl Key {
     /// Knows no algorithm without a key pair, such as `none` or `HS256`.
     fn verify(&self, algorithm: &str, message: &[u8], signed: &[u8]) -> Option<()> {
+        let part = |text: &Option<String>| decode(text.as_deref()?);
+        // Some providers put a zero for the sign in front, which ring refuses.
+        let number = |text| Some(part(text)?.into_iter().skip_while(|byte| *byte == 0).collect::<Vec<_>>());
         let rsa =
-            |how| RsaPublicKeyComponents { n: decode(&self.n)?, e: decode(&self.e)? }.verify(how, message, signed).ok();
-        let point = || Some([vec![4], decode(&self.x)?, decode(&self.y)?].concat());
+            |how| RsaPublicKeyComponents { n: number(&self.n)?, e: number(&self.e)? }.verify(how, message, signed).ok();
+        let point = || Some([vec![4], part(&self.x)?, part(&self.y)?].concat());
         let curve = |how: &'static dyn signature::VerificationAlgorithm, key: Vec<u8>| {
             UnparsedPublicKey::new(how, key).verify(message, signed).ok()
         };
@@ -89,9 +93,11 @@ impl Key {
             ("RSA", "RS384") => rsa(&signature::RSA_PKCS1_2048_8192_SHA384),
             ("RSA", "RS512") => rsa(&signature::RSA_PKCS1_2048_8192_SHA512),
             ("RSA", "PS256") => rsa(&signature::RSA_PSS_2048_8192_SHA256),
+            ("RSA", "PS384") => rsa(&signature::RSA_PSS_2048_8192_SHA384),
+            ("RSA", "PS512") => rsa(&signature::RSA_PSS_2048_8192_SHA512),
             ("EC", "ES256") => curve(&signature::ECDSA_P256_SHA256_FIXED, point()?),
             ("EC", "ES384") => curve(&signature::ECDSA_P384_SHA384_FIXED, point()?),
-            ("OKP", "EdDSA" | "Ed25519") => curve(&signature::ED25519, decode(&self.x)?),
+            ("OKP", "EdDSA" | "Ed25519") => curve(&signature::ED25519, part(&self.x)?),
             _ => None,
         }
     }
@@ -110,19 +116,15 @@ mod tests {
 
     fn check(algorithm: &str, signer: u8, change: Value) -> Result<(), String> {
         let pair = |seed| Ed25519KeyPair::from_seed_unchecked(&[seed; 32]).unwrap();
+        let public = |seed| Some(BASE64URL_NOPAD.encode(pair(seed).public_key().as_ref()));
         let encode = |json: Value| BASE64URL_NOPAD.encode(json.to_string().as_bytes());
         let mut claims = json!({ "iss": "issuer", "aud": "us", "nonce": "nonce", "sub": "1", "exp": 1000 });
         claims.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
         let signed = format!("{}.{}", encode(json!({ "alg": algorithm })), encode(claims));
         let token = format!("{signed}.{}", BASE64URL_NOPAD.encode(pair(signer).sign(signed.as_bytes()).as_ref()));
-        let key = Key { kty: "OKP".into(), x: BASE64URL_NOPAD.encode(pair(1).public_key().as_ref()), ..Key::default() };
+        let key = Key { kty: "OKP".into(), x: public(1), ..Key::default() };
         let expected = Expected { issuer: "issuer", client_id: "us", nonce: "nonce", now_s: 900 };
-        let for_encryption = Key {
-            kty: "OKP".into(),
-            r#use: Some("enc".into()),
-            x: BASE64URL_NOPAD.encode(pair(3).public_key().as_ref()),
-            ..Key::default()
-        };
+        let for_encryption = Key { kty: "OKP".into(), r#use: Some("enc".into()), x: public(3), ..Key::default() };
         verify(&token, &KeySet { keys: vec![key, for_encryption] }, &expected)
             .map(drop)
             .map_err(|error| error.to_string())
@@ -141,12 +143,25 @@ mod tests {
             ("EdDSA", 1, json!({ "aud": "them" }), "another client"),
             ("EdDSA", 1, json!({ "aud": ["them", "us"], "azp": "them" }), "another client"),
             ("EdDSA", 1, json!({ "nonce": null }), "another login"),
+            ("EdDSA", 1, json!({ "sub": "" }), "names nobody"),
             ("EdDSA", 1, json!({ "exp": 700 }), "expired"),
             ("EdDSA", 1, json!({ "exp": null }), "expired"),
             ("EdDSA", 1, json!({ "nbf": 1100 }), "not valid yet"),
             ("EdDSA", 1, json!({ "aud": ["them", "us"] }), "another client"),
         ] {
             assert!(check(algorithm, signer, change).unwrap_err().contains(cause), "{algorithm}: {cause}");
+        }
+    }
+
+    /// The signatures are OpenSSL's, of the word "message", with a key that was then thrown away.
+    #[test]
+    fn each_rsa_algorithm_passes_with_a_padded_key_that_has_null_parts() {
+        let example: Value = serde_json::from_str(include_str!("rsa-example.json")).unwrap();
+        let key = Key::deserialize(&example["key"]).unwrap();
+        for algorithm in ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"] {
+            let signature = decode(example["signatures"][algorithm].as_str().unwrap()).unwrap();
+            let verdicts = [b"message", b"massage"].map(|message| key.verify(algorithm, message, &signature));
+            assert_eq!(verdicts, [Some(()), None], "{algorithm}");
         }
     }
 
