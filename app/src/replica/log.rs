@@ -1,6 +1,6 @@
 //! A shard's stream: making it, and reading it in order.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_nats::jetstream::ErrorCode;
@@ -99,7 +99,7 @@ async fn make_way(replica: &Replica) -> Result<String> {
         let Ok(stream) = replica.jetstream.stream_by_subject(&subject).await else { continue };
         match replica.names.shard_of_log(&stream) {
             Some(shard) if shard == replica.shard.name => {}
-            Some(shard) if replica.catalog.is_deserted(shard) => {
+            Some(shard) if replica.catalog.is_deserted(shard, Instant::now()) => {
                 replica.jetstream.delete_stream(&stream).await?;
                 return Ok(format!("it has taken its clusters over from the shard {shard}, which has no replica"));
             }

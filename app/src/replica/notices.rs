@@ -15,6 +15,8 @@ use crate::schema::{AuditEntry, Cluster, ReplicaState};
 
 /// A shard that is down stays on the list, so that its clusters are not taken to have gone.
 const FORGET_AFTER: Duration = Duration::from_secs(3600);
+/// A replica hears its own notices too, so after this long without any it has not been listening.
+const DEAF_AFTER: Duration = BEAT.saturating_mul(3);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,9 +52,9 @@ struct Held {
 }
 
 impl Catalog {
-    fn note(&self, shard: String, current: bool, clusters: BTreeMap<String, usize>) {
-        let (heard, now) = (&mut *self.0.lock(), Instant::now());
-        let unbroken = heard.listening.filter(|(_, last)| now - *last < 3 * BEAT);
+    fn note(&self, shard: String, current: bool, clusters: BTreeMap<String, usize>, now: Instant) {
+        let heard = &mut *self.0.lock();
+        let unbroken = heard.listening.filter(|(_, last)| now - *last < DEAF_AFTER);
         heard.listening = Some((unbroken.map_or(now, |(since, _)| since), now));
         for (name, hosts) in clusters {
             let held = Held { shard: shard.clone(), hosts, heard: now, current: current.then_some(now) };
@@ -70,10 +72,10 @@ impl Catalog {
     }
 
     /// Whether any replica of the shard would have been heard by now.
-    pub fn is_deserted(&self, shard: &str) -> bool {
+    pub fn is_deserted(&self, shard: &str, now: Instant) -> bool {
         let heard = self.0.lock();
-        heard.listening.is_some_and(|(since, last)| last - since > CUT_OFF_AFTER)
-            && heard.shards.get(shard).is_none_or(|at| at.elapsed() > CUT_OFF_AFTER)
+        heard.listening.is_some_and(|(since, last)| last - since > CUT_OFF_AFTER && now - last < DEAF_AFTER)
+            && heard.shards.get(shard).is_none_or(|at| now - *at > CUT_OFF_AFTER)
     }
 }
 
@@ -112,7 +114,9 @@ impl Replica {
         let Ok(mut notices) = self.client.subscribe(self.names.notices()).await else { return };
         while let Some(message) = notices.next().await {
             match serde_json::from_slice(&message.payload) {
-                Ok(Notice::Holding { shard, current, clusters }) => self.catalog.note(shard, current, clusters),
+                Ok(Notice::Holding { shard, current, clusters }) => {
+                    self.catalog.note(shard, current, clusters, Instant::now())
+                }
                 Ok(Notice::Audited { replica, entry }) if replica != self.id => audited(*entry),
                 _ => {}
             }
@@ -142,5 +146,26 @@ impl Replica {
             cluster(name, &held.shard, held.hosts, held.current.is_some_and(|at| at.elapsed() < CUT_OFF_AFTER))
         }));
         all.into_values().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shard_is_deserted_only_by_its_own_silence_and_not_by_an_outage() {
+        let (catalog, start) = (Catalog::default(), Instant::now());
+        let hear = |shard: &str, second| catalog.note(shard.into(), true, BTreeMap::new(), start + BEAT * second);
+        let deserted = |second| catalog.is_deserted("theirs", start + BEAT * second);
+        for second in 0..=20 {
+            hear("ours", second);
+            hear("theirs", second);
+        }
+        assert_eq!([deserted(20), deserted(60)], [false, false]);
+        (60..=70).for_each(|second| hear("ours", second));
+        assert!(!deserted(70));
+        hear("ours", 71);
+        assert!(deserted(71));
     }
 }
