@@ -4,7 +4,6 @@
 //! the same role and the same limits there, and no replica takes another's word for them.
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{ConnectInfo, MatchedPath, Request, State};
@@ -15,7 +14,6 @@ use axum::response::Response;
 use futures::StreamExt;
 use hyper_util::rt::TokioIo;
 use tokio::io::DuplexStream;
-use tokio::time::timeout;
 
 use super::Api;
 use super::controls::switchboard;
@@ -25,8 +23,6 @@ use crate::replica::Replica;
 use crate::replica::tunnel::Address;
 use crate::schema::{Problem, ReplicaState};
 
-/// Time for a load balancer to notice that a replica is not ready, so that a watcher comes back to another.
-const STALE_WATCH: Duration = Duration::from_secs(15);
 const STATUS: &str = "/api/v1/status";
 
 /// Marks a request that another replica has passed on, which goes no further.
@@ -139,13 +135,7 @@ fn sign(replica: &Replica, mut response: Response, is_watch: bool) -> Response {
     if !is_watch || !response.status().is_success() {
         return response;
     }
-    let mut states = replica.states();
-    let stayed_stale = async move {
-        while states.wait_for(|state| *state == ReplicaState::Stale).await.is_ok()
-            && timeout(STALE_WATCH, states.changed()).await.is_ok()
-        {}
-    };
-    response.map(|body| Body::from_stream(body.into_data_stream().take_until(stayed_stale)))
+    response.map(|body| Body::from_stream(body.into_data_stream().take_until(replica.stayed_stale())))
 }
 
 async fn pass_on(api: &Api, stream: DuplexStream, mut request: Request) -> Result<Response, Problem> {

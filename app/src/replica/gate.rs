@@ -4,6 +4,7 @@
 //! nothing takes every host to have gone. So meanwhile the last good map stands, and says that it is stale.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use heddle_model::now_ms;
 use tokio::sync::watch;
@@ -12,6 +13,9 @@ use tokio::time::timeout;
 use super::{BEAT, Replica, Snapshots};
 use crate::graph::Snapshot;
 use crate::schema::{Finding, ReplicaState, Severity, Time};
+
+/// Time for a load balancer to notice that a replica is not ready, so that a watcher comes back to another.
+const STALE_WATCH: Duration = Duration::from_secs(15);
 
 pub async fn run(replica: Arc<Replica>, mut engine: Snapshots, shown: watch::Sender<Arc<Snapshot>>) {
     while !matches!(timeout(BEAT, engine.changed()).await, Ok(Err(_))) {
@@ -34,6 +38,19 @@ pub async fn run(replica: Arc<Replica>, mut engine: Snapshots, shown: watch::Sen
     }
 }
 
+impl Replica {
+    /// Ends when a stream of the map should, for its reader to find a current replica.
+    pub fn stayed_stale(&self) -> impl Future<Output = ()> + use<> {
+        stayed_stale(self.state.subscribe(), STALE_WATCH)
+    }
+}
+
+async fn stayed_stale(mut states: watch::Receiver<ReplicaState>, patience: Duration) {
+    while states.wait_for(|state| *state == ReplicaState::Stale).await.is_ok()
+        && timeout(patience, states.changed()).await.is_ok()
+    {}
+}
+
 fn stale(last: &Snapshot, replica: &Replica) -> Snapshot {
     let (mut graph, mut findings) = (last.clone(), last.findings());
     let finding = Finding {
@@ -52,4 +69,22 @@ fn stale(last: &Snapshot, replica: &Replica) -> Snapshot {
     // Caches go by the version, so this needs one that the engine will not use.
     (graph.version, graph.stale) = (graph.version | 1 << 63, true);
     graph
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_stream_ends_only_once_its_replica_has_stayed_stale() {
+        let (state, patience) = (watch::Sender::new(ReplicaState::Stale), Duration::from_millis(200));
+        let mut ending = std::pin::pin!(stayed_stale(state.subscribe(), patience));
+        assert!(ending.as_mut().now_or_never().is_none());
+        state.send_replace(ReplicaState::Current);
+        assert!(timeout(2 * patience, ending.as_mut()).await.is_err());
+        state.send_replace(ReplicaState::Stale);
+        timeout(Duration::from_secs(60), ending).await.unwrap();
+    }
 }

@@ -135,10 +135,6 @@ impl Replica {
         *self.state.borrow()
     }
 
-    pub fn states(&self) -> watch::Receiver<ReplicaState> {
-        self.state.subscribe()
-    }
-
     pub fn name(&self) -> &str {
         &self.name
     }

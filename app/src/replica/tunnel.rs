@@ -56,7 +56,7 @@ impl Replica {
     /// Hands `serve` each connection that is dialled to this replica, and while it is current, to its shard.
     pub async fn answer(self: Arc<Self>, serve: impl Fn(DuplexStream, SocketAddr)) {
         let Ok(mut own) = self.client.subscribe(self.names.replica(self.id)).await else { return };
-        let (mut states, mut shared) = (self.states(), None::<Subscriber>);
+        let (mut states, mut shared) = (self.state.subscribe(), None::<Subscriber>);
         states.mark_changed();
         loop {
             let opening = tokio::select! {

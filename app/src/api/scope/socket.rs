@@ -8,6 +8,7 @@ use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::Response;
+use futures::future::OptionFuture;
 use futures::{SinkExt, StreamExt};
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
@@ -50,6 +51,8 @@ pub async fn scope_changes(
     }
     let upgrade = upgrade.map_err(|_| refuse("this route needs a WebSocket, and the request had no upgrade"))?;
 
+    // Scope's frames cannot say that they are stale.
+    let stayed_stale = OptionFuture::from(api.replica.as_ref().map(|replica| replica.stayed_stale()));
     let mut feed = Feed { api, scope: who.scope, topology, options: Arc::new(options), sent: None };
     // Made before the upgrade, while a bad option can still be answered with its cause.
     let first = feed.next().await?;
@@ -58,6 +61,7 @@ pub async fn scope_changes(
         tokio::select! {
             () = feed.serve(socket, first, period) => {}
             () = stream.ended() => {}
+            Some(()) = stayed_stale => {}
         }
     }))
 }
