@@ -20,8 +20,13 @@ static IS_PROBE: LazyLock<bool> = LazyLock::new(|| {
     let mut words = [0; 4096];
     cfg!(target_os = "linux")
         && std::fs::File::open("/proc/self/cmdline").and_then(|mut file| file.read(&mut words)).is_ok()
-        && words.split(|&byte| byte == 0).skip(1).any(|word| word == b"probe")
+        && runs_a_probe(&words)
 });
+
+/// No flag can come before the command.
+fn runs_a_probe(command_line: &[u8]) -> bool {
+    command_line.split(|&byte| byte == 0).nth(1) == Some(b"probe")
+}
 
 // SAFETY: the choice never changes, so each block goes back to the allocator that gave it, on the caller's terms.
 unsafe impl GlobalAlloc for ByCommand {
@@ -39,5 +44,14 @@ unsafe impl GlobalAlloc for ByCommand {
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         unsafe { if *IS_PROBE { System.dealloc(block, layout) } else { MiMalloc.dealloc(block, layout) } }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_command_makes_a_probe() {
+        let lines = ["heddle\0probe\0--role\0all\0", "heddle\0run\0--cluster\0probe\0", "probe\0app\0", ""];
+        assert_eq!(lines.map(|line| super::runs_a_probe(line.as_bytes())), [true, false, false, false]);
     }
 }
