@@ -50,9 +50,27 @@ pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
 }
 
 pub fn print(text: &str) -> Result<(), Failure> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        // A reader such as `head` may leave early.
+    write(&mut std::io::stdout(), text).map(drop)
+}
+
+/// Whether anyone still reads. A reader such as `head` may leave early, which is no failure.
+fn write(to: &mut impl Write, text: &str) -> Result<bool, Failure> {
+    match to.write_all(text.as_bytes()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::Failed(anyhow!("cannot print: {error}"))),
-        _ => Ok(()),
+        written => Ok(written.is_ok()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reader_may_leave_but_a_full_disk_is_a_failure() {
+        let (reader, mut pipe) = std::io::pipe().unwrap();
+        assert!(matches!(write(&mut pipe, "a"), Ok(true)));
+        drop(reader);
+        assert!(matches!(write(&mut pipe, "a"), Ok(false)));
+        assert!(matches!(write(&mut &mut [0u8; 1][..], "ab"), Err(Failure::Failed(_))));
     }
 }

@@ -1,6 +1,6 @@
 //! Prints a stream of logs.
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 
 use anyhow::anyhow;
 use heddle_app::schema::{ControlName, LogEvent, LogLine, LogParams, LogStream};
@@ -11,7 +11,7 @@ use super::args::LogArgs;
 use crate::Failure;
 use crate::cli::Output;
 use crate::client::events::Events;
-use crate::client::text;
+use crate::client::{text, write};
 
 pub async fn print_all(subject: &Subject, args: LogArgs) -> Result<(), Failure> {
     let LogArgs { container, follow, previous, tail, search, timestamps } = args;
@@ -23,9 +23,8 @@ pub async fn print_all(subject: &Subject, args: LogArgs) -> Result<(), Failure> 
         match serde_json::from_slice(&data).map_err(|error| subject.client.lost(error))? {
             LogEvent::Lines { lines } => {
                 let text: String = lines.iter().filter_map(|line| format.line(line)).collect();
-                match std::io::stdout().write_all(text.as_bytes()) {
-                    Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return Ok(()),
-                    written => written.map_err(|error| Failure::Failed(anyhow!("cannot print: {error}")))?,
+                if !write(&mut std::io::stdout(), &text)? {
+                    return Ok(());
                 }
             }
             LogEvent::End { reason } => {

@@ -1,7 +1,6 @@
 //! Prints a view, and then a line for each node and edge that comes, goes or changes its state.
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::anyhow;
@@ -13,6 +12,7 @@ use super::drawing::{label, title};
 use super::{Client, Format, nodes, text};
 use crate::Failure;
 use crate::client::events::Events;
+use crate::client::write;
 
 pub async fn follow(
     client: &Client,
@@ -44,8 +44,7 @@ pub async fn follow(
             }
             (WatchEvent::Change(change), known) => known.get_or_insert_default().apply(change),
         };
-        // A reader such as `head` may leave.
-        if std::io::stdout().write_all(printed.as_bytes()).is_err() {
+        if !write(&mut std::io::stdout(), &printed)? {
             return Ok(ExitCode::SUCCESS);
         }
     }
