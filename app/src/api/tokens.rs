@@ -1,11 +1,10 @@
 //! Makes the tokens that an app needs and was not given.
 
 use std::fs::{self, OpenOptions};
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-
 use heddle_uplink::Token;
 
 use super::Config;
@@ -70,15 +69,8 @@ fn obtain(path: Option<&Path>) -> Result<String> {
 
 /// The token in the file, which is `fresh` if there was no file.
 fn keep(path: &Path, fresh: String) -> Result<String> {
-    match fs::read_to_string(path) {
-        Ok(text) => {
-            let token = text.trim_start_matches('\u{feff}').trim();
-            let is_word = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
-            ensure!(is_word, "the file holds no token; delete it to get a new one");
-            return Ok(token.to_owned());
-        }
-        Err(error) if error.kind() == ErrorKind::NotFound => {}
-        Err(error) => return Err(error.into()),
+    if path.try_exists()? {
+        return Token::File(path.into()).read().context("mend the file, or delete it to get a new token");
     }
     // Written aside and renamed, so that a waiting probe never reads half of it.
     let draft = path.with_added_extension(format!("{:08x}", rand::random::<u32>()));
@@ -89,4 +81,23 @@ fn keep(path: &Path, fresh: String) -> Result<String> {
     let written = writeln!(file, "{fresh}").and_then(|()| file.sync_all()).and_then(|()| fs::rename(&draft, path));
     written.inspect_err(|_| drop(fs::remove_file(&draft)))?;
     Ok(fresh)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kept_token_is_read_as_probes_read_it_and_never_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("token");
+        assert_eq!(obtain(Some(&path)).unwrap(), obtain(Some(&path)).unwrap());
+        fs::write(&path, "\u{feff}edited\r\n").unwrap();
+        assert_eq!(obtain(Some(&path)).unwrap(), "edited");
+        for bad in [String::new(), "two words".into(), "x".repeat(3000)] {
+            fs::write(&path, &bad).unwrap();
+            assert!(format!("{:#}", obtain(Some(&path)).unwrap_err()).contains("delete it"));
+            assert_eq!(fs::read_to_string(&path).unwrap(), bad);
+        }
+    }
 }
