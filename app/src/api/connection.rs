@@ -1,7 +1,7 @@
 //! Accepts connections, and drops those that stall.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -13,6 +13,7 @@ use axum::serve::Listener;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use socket2::{Domain, Socket, Type};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Sleep, sleep, timeout};
@@ -32,6 +33,24 @@ const STALL: Duration = Duration::from_secs(60);
 const CLIENT_HELLO: u8 = 0x16;
 const USE_HTTPS: &str = "HTTP/1.1 400 Bad Request\r\ncontent-type: application/problem+json\r\nconnection: close\r\n\r\n\
                          {\"status\":400,\"title\":\"Bad Request\",\"detail\":\"this app serves TLS; use https://\"}";
+
+/// `[::]` means every address: IPv4 ones too, and those alone on a kernel without IPv6.
+pub(super) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let everywhere = address.ip() == Ipv6Addr::UNSPECIFIED;
+    let socket = match Socket::new(Domain::for_address(address), Type::STREAM, None) {
+        Err(_) if everywhere => return listen((Ipv4Addr::UNSPECIFIED, address.port()).into()),
+        socket => socket?,
+    };
+    if everywhere {
+        socket.set_only_v6(false)?;
+    }
+    socket.set_reuse_address(cfg!(unix))?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    // After a restart, every probe comes back within seconds.
+    socket.listen(4096)?;
+    TcpListener::from_std(socket.into())
+}
 
 pub(super) async fn accept(mut listener: TcpListener, tls: Option<Arc<Tls>>, router: Router, stop: CancellationToken) {
     while let Some((stream, peer)) = stop.run_until_cancelled(Listener::accept(&mut listener)).await {

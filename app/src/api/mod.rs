@@ -4,6 +4,7 @@ mod access;
 mod assets;
 mod audit;
 mod clusters;
+mod config;
 mod connection;
 mod controls;
 mod document;
@@ -51,10 +52,11 @@ use utoipa_axum::routes;
 
 pub use access::{ProxyConfig, ReviewConfig, check_access_file};
 pub use assets::Asset;
+pub use config::Config;
 pub use document::openapi;
 pub use oidc::OidcConfig;
 pub use principal::Role;
-pub use server::{App, Config};
+pub use server::App;
 pub use tls::TlsConfig;
 
 use crate::graph::{Restrictions, Scope, Snapshot};

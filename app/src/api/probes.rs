@@ -1,11 +1,11 @@
 //! The probes' connections: frames in, and a reply to each that is refused.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::time::Duration;
 
+use axum::extract::State;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
-use axum::extract::{ConnectInfo, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
@@ -19,7 +19,7 @@ use super::controls::switchboard::Plug;
 use super::extract::NoParams;
 use super::metrics::Counted;
 use super::pace::{self, Pace};
-use super::principal::Reporter;
+use super::principal::{Peer, Reporter};
 use super::problem::problem;
 use super::refusals::Reason;
 use crate::ingest::{Assembler, Event, Refused};
@@ -39,13 +39,13 @@ const INLINE_BYTES: usize = 16 << 10;
 )]
 pub(super) async fn ingest(
     State(api): State<Api>,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    Peer(peer): Peer,
     reporter: Reporter,
     _: NoParams,
     headers: HeaderMap,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, Problem> {
-    let peer = api.access.address(&headers, peer.ip().to_canonical());
+    let peer = api.access.address(&headers, peer);
     let upgrade = upgrade.map_err(|_| {
         let reason = Reason::NoUpgrade;
         api.refuse(peer, reason, reason.cause());
@@ -130,14 +130,14 @@ impl Connection {
         let message = tokio::select! {
             message = timeout(SILENCE, self.socket.recv()) => message,
             Some(call) = self.calls.tickets.recv() => {
-                return self.write(Message::binary(Reply { call, ..Reply::default() }.to_bytes())).await;
+                return self.reply(Reply { call, ..Reply::default() }).await;
             }
             Some(wish) = async { self.outlet.as_mut()?.wish().await } => {
                 let reply = match wish {
                     Wish::Snapshot => Reply { resync: true, ..Reply::default() },
                     Wish::Call(call) => Reply { call, ..Reply::default() },
                 };
-                return self.write(Message::binary(reply.to_bytes())).await;
+                return self.reply(reply).await;
             }
         };
         match message.map_err(|_| End::Close(close_code::POLICY, "the probe was silent for too long"))? {
@@ -165,7 +165,7 @@ impl Connection {
             return Ok(());
         }
         let figures_every_ms = Some(wanted.as_millis() as u32);
-        self.write(Message::binary(Reply { figures_every_ms, ..Reply::default() }.to_bytes())).await
+        self.reply(Reply { figures_every_ms, ..Reply::default() }).await
     }
 
     async fn take(&mut self, bytes: Bytes) -> Result<(), End> {
@@ -191,7 +191,7 @@ impl Connection {
         };
         if decoded.as_ref().is_ok_and(|read| read.left_out) {
             self.api.refuse(self.peer, Reason::Excess, LEFT_OUT);
-            self.write(Message::binary(Reply { error: LEFT_OUT.into(), ..Reply::default() }.to_bytes())).await?;
+            self.reply(Reply { error: LEFT_OUT.into(), ..Reply::default() }).await?;
         }
         let weight = decoded.as_ref().map_or(0, |read| read.weight);
         let accepted = decoded.map(|read| self.assembler.accept(read.frame, received.as_millisecond()));
@@ -242,7 +242,11 @@ impl Connection {
     async fn refuse(&mut self, reason: Reason, error: String) -> Result<(), End> {
         self.pace.charge(0, Duration::ZERO, false);
         self.api.refuse(self.peer, reason, &error);
-        self.write(Message::binary(Reply { resync: true, error, ..Reply::default() }.to_bytes())).await
+        self.reply(Reply { resync: true, error, ..Reply::default() }).await
+    }
+
+    async fn reply(&mut self, reply: Reply) -> Result<(), End> {
+        self.write(Message::binary(reply.to_bytes())).await
     }
 
     async fn write(&mut self, message: Message) -> Result<(), End> {

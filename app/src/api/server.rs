@@ -1,69 +1,32 @@
 //! Starts and stops the app.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::PathBuf;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use heddle_uplink::{AppUrl, Token};
-use ipnet::IpNet;
-use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::access::{Access, ProxyConfig, ReviewConfig};
-use super::assets::Asset;
+use super::access::Access;
 use super::audit::Audit;
+use super::connection::{self, listen};
 use super::controls::switchboard::Switchboard;
 use super::metrics::Metrics;
-use super::oidc::{OidcConfig, Provider};
+use super::oidc::Provider;
 use super::past::Past;
-use super::principal::Role;
-use super::tls::{Tls, TlsConfig};
-use super::{Shared, connection, peers, tokens};
+use super::tls::Tls;
+use super::{Config, Shared, peers, tokens};
 use crate::engine;
-use crate::findings::Mute;
-use crate::history::{self, Bucket, BucketUrl, Mirror, Retention, Store};
+use crate::history::{self, Bucket, Mirror, Store};
 use crate::replica::{self, Replica};
 
 /// How long open requests may go on after the order to stop.
 const GRACE: Duration = Duration::from_secs(3);
 const RELOAD_EVERY: Duration = Duration::from_secs(1);
-
-pub struct Config {
-    pub listen: SocketAddr,
-    /// Keeps generated tokens across restarts.
-    pub data_dir: Option<PathBuf>,
-    /// How much history to keep in `data_dir`; absent for none.
-    pub history: Option<Retention>,
-    /// Where history goes from there, and other apps' comes from.
-    pub history_url: Option<BucketUrl>,
-    pub replica: Option<replica::Config>,
-    pub probe_token: Option<Token>,
-    /// Where to keep a generated probe token for probes to read.
-    pub shared_probe_token: Option<PathBuf>,
-    pub api_token: Option<Token>,
-    /// More tokens, and the roles of groups and users.
-    pub access_file: Option<PathBuf>,
-    /// Where browsers reach the app.
-    pub public_url: Option<AppUrl>,
-    pub tls: Option<TlsConfig>,
-    pub oidc: Option<OidcConfig>,
-    pub proxy: ProxyConfig,
-    pub review: Option<ReviewConfig>,
-    /// What a caller without a token may do.
-    pub anonymous: Option<Role>,
-    /// Names under which such a caller may reach the app.
-    pub allowed_hosts: Vec<String>,
-    /// Names for outside addresses.
-    pub networks: Vec<(String, IpNet)>,
-    pub mutes: Vec<Mute>,
-    /// The UI's files, by their path without its first slash.
-    pub assets: fn(&str) -> Option<Asset>,
-}
 
 /// An app that holds its port and has settled its tokens.
 pub struct App {
@@ -231,63 +194,6 @@ async fn keep_reloading(api: super::Api, tls: Option<Arc<Tls>>) {
     }
 }
 
-/// `[::]` means every address: IPv4 ones too, and those alone on a kernel without IPv6.
-fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let everywhere = address.ip() == Ipv6Addr::UNSPECIFIED;
-    let socket = match Socket::new(Domain::for_address(address), Type::STREAM, None) {
-        Err(_) if everywhere => return listen((Ipv4Addr::UNSPECIFIED, address.port()).into()),
-        socket => socket?,
-    };
-    if everywhere {
-        socket.set_only_v6(false)?;
-    }
-    socket.set_reuse_address(cfg!(unix))?;
-    socket.set_nonblocking(true)?;
-    socket.bind(&address.into())?;
-    // After a restart, every probe comes back within seconds.
-    socket.listen(4096)?;
-    TcpListener::from_std(socket.into())
-}
-
 fn reachable(listen: SocketAddr) -> SocketAddr {
     if listen.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, listen.port()).into() } else { listen }
-}
-
-impl Config {
-    pub(super) fn on_loopback(&self) -> bool {
-        self.listen.ip().to_canonical().is_loopback()
-    }
-
-    pub(super) fn has_login(&self) -> bool {
-        self.api_token.is_some() || self.access_file.is_some()
-    }
-
-    fn scheme(&self) -> &'static str {
-        if self.tls.is_some() { "https" } else { "http" }
-    }
-
-    #[cfg(test)]
-    pub(super) fn example(listen: &str) -> Self {
-        Self {
-            listen: listen.parse().unwrap(),
-            data_dir: None,
-            history: None,
-            history_url: None,
-            replica: None,
-            probe_token: None,
-            shared_probe_token: None,
-            api_token: None,
-            access_file: None,
-            public_url: None,
-            tls: None,
-            oidc: None,
-            proxy: ProxyConfig::default(),
-            review: None,
-            anonymous: None,
-            allowed_hosts: Vec::new(),
-            networks: Vec::new(),
-            mutes: Vec::new(),
-            assets: |_| None,
-        }
-    }
 }

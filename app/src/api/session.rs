@@ -68,11 +68,11 @@ pub(super) async fn log_out(
     headers: HeaderMap,
 ) -> impl IntoResponse {
     let caller = || api.access.caller(&headers, peer, now_ms()).ok();
-    if let Some(principal) = caller().filter(|principal| principal.proof.lease().is_some()) {
-        api.access.log_out(&principal, now_ms());
-        if let Some((replica, lease)) = api.replica.as_ref().zip(principal.proof.lease()) {
-            replica.share_logout(lease.into());
-        }
+    if let Some(principal) = caller()
+        && let Some(lease) = principal.proof.lease()
+    {
+        api.access.end_session(lease, now_ms());
+        api.replica.iter().for_each(|replica| replica.share_logout(lease.into()));
         api.audit(&principal, "logout", None, Ok("logged out"));
     }
     ([(SET_COOKIE, SESSION.header("", 0, api.access.is_secure(&headers)))], session(&api, caller()))

@@ -1,16 +1,17 @@
-//! A shard's stream: making it, and reading it in order.
+//! A shard's stream: making it, writing to it, and reading it in order.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, push};
-use async_nats::jetstream::context::{CreateStreamError, CreateStreamErrorKind};
+use async_nats::jetstream::context::{CreateStreamError, CreateStreamErrorKind, PublishError, PublishErrorKind};
 use async_nats::jetstream::stream::{Config, Info};
 use bytes::Bytes;
 use futures::StreamExt;
+use tokio::time::timeout;
 
-use super::Replica;
+use super::{ANSWER, Replica};
 use crate::engine::EXPIRE_AFTER_MS;
 
 /// How far a replica has read.
@@ -58,6 +59,18 @@ impl Reader {
         ensure!(info.consumer_sequence == self.delivered, "a message of the report log was lost on the way");
         place.sequence = info.stream_sequence;
         Ok(message.message.payload)
+    }
+}
+
+impl Replica {
+    /// Done once enough NATS servers have it.
+    pub(super) async fn append(&self, subject: String, payload: Bytes) -> Result<(), PublishError> {
+        // The client would keep it, and send it long after.
+        if !self.is_connected() {
+            return Err(PublishErrorKind::BrokenPipe.into());
+        }
+        let appending = async { self.jetstream.publish(subject, payload).await?.await.map(drop) };
+        timeout(ANSWER, appending).await.unwrap_or_else(|_| Err(PublishErrorKind::TimedOut.into()))
     }
 }
 

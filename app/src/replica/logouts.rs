@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::{BEAT, Replica};
+use super::{BEAT, LastFault, Replica};
 
 /// As many as one app remembers, for as long as a session can last.
 const MOST: usize = 100_000;
@@ -51,14 +51,10 @@ impl Replica {
 
     /// `learn` gets every logout, on any replica.
     pub async fn follow_logouts(self: Arc<Self>, learn: impl Fn(Ended)) {
-        let (mut known, mut fault) = (Known::default(), None);
+        let (mut known, mut fault) = (Known::default(), LastFault::default());
         loop {
             if self.is_connected() {
-                let error = self.exchange(&mut known, &learn).await.err().map(|error| error.to_string());
-                if let Some(error) = error.as_ref().filter(|_| error != fault) {
-                    tracing::warn!("cannot share logouts with the other replicas: {error}");
-                }
-                fault = error;
+                fault.note("share logouts with the other replicas", &self.exchange(&mut known, &learn).await);
             }
             let _ = timeout(BEAT, self.logouts.added.notified()).await;
         }

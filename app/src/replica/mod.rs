@@ -92,6 +92,21 @@ impl Link {
     }
 }
 
+/// What went wrong at the last try of something that is tried again and again.
+#[derive(Default)]
+struct LastFault(Option<String>);
+
+impl LastFault {
+    /// Warns of a failure unless the last try failed the same way.
+    fn note<T>(&mut self, what: &str, result: &Result<T>) {
+        let fault = result.as_ref().err().map(ToString::to_string);
+        if let Some(cause) = fault.as_ref().filter(|_| fault != self.0) {
+            tracing::warn!("cannot {what}: {cause}");
+        }
+        self.0 = fault;
+    }
+}
+
 impl Replica {
     pub async fn connect(config: &Config) -> Result<Arc<Self>> {
         let client = config.connect().await?;

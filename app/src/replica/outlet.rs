@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_nats::Subscriber;
-use async_nats::jetstream::context::{PublishError, PublishErrorKind};
+use async_nats::jetstream::context::PublishErrorKind;
 use bytes::Bytes;
 use futures::StreamExt;
 use heddle_model::Hello;
@@ -44,18 +44,6 @@ pub enum Unpublished {
     Unheld(String),
     #[error("this replica cannot write to NATS: {0}")]
     Failed(String),
-}
-
-impl Replica {
-    /// Done once enough NATS servers have it.
-    pub(super) async fn append(&self, subject: String, payload: Bytes) -> Result<(), PublishError> {
-        // The client would keep it, and send it long after.
-        if !self.is_connected() {
-            return Err(PublishErrorKind::BrokenPipe.into());
-        }
-        let appending = async { self.jetstream.publish(subject, payload).await?.await.map(drop) };
-        timeout(ANSWER, appending).await.unwrap_or_else(|_| Err(PublishErrorKind::TimedOut.into()))
-    }
 }
 
 impl Outlet {

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::lease::Lease;
-use super::{BEAT, Replica, Snapshots};
+use super::{BEAT, LastFault, Replica, Snapshots};
 use crate::history::{self, Recording, Store};
 use crate::schema::ReplicaState;
 
@@ -20,25 +20,23 @@ const HANDOVER: Duration = Duration::from_secs(15);
 
 /// Ends after `shutdown`, with its last segment sealed.
 pub async fn keep_history(replica: Arc<Replica>, store: Arc<Store>, served: Snapshots, shutdown: CancellationToken) {
-    let (mut lease, mut recording, mut fault) = (Lease::new(replica.clone()), None, None);
+    let (mut lease, mut recording, mut fault) = (Lease::new(replica.clone()), None, LastFault::default());
     while !shutdown.is_cancelled() {
         let writes = replica.state() == ReplicaState::Current && {
             let kept = lease.keep(store.writing().map(|(first_ms, _)| first_ms)).await;
-            let error = kept.as_ref().err().map(ToString::to_string);
-            if let Some(error) = error.as_ref().filter(|_| error != fault) {
-                tracing::warn!("cannot claim the lease on history: {error}");
-            }
-            fault = error;
+            fault.note("claim the lease on history", &kept);
             kept.unwrap_or(recording.is_some())
         };
         if !writes {
             stop(recording.take()).await;
         } else if recording.is_none() {
             match history::spawn(store.clone(), served.clone()) {
-                Ok(started) => recording = Some(started),
+                Ok(started) => {
+                    recording = Some(started);
+                    tracing::info!("this replica writes history");
+                }
                 Err(error) => tracing::error!("cannot record history: {error}"),
             }
-            tracing::info!("this replica writes history");
         }
         shutdown.run_until_cancelled(sleep(BEAT)).await;
     }

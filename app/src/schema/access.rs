@@ -1,4 +1,4 @@
-//! The audit log.
+//! Sessions and the audit log.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -36,4 +36,35 @@ pub struct AuditedNode {
     pub namespace: String,
     pub cluster: String,
     pub host: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Session {
+    /// What the caller may do; absent until they log in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub role: Option<String>,
+    /// Whether the role comes from a token or from the OIDC provider, so that there is something to log out of.
+    pub logged_in: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub user: Option<String>,
+    /// Each role that they have, and where. `role` is the highest.
+    pub grants: Vec<SessionGrant>,
+    /// The ways to log in: `oidc` and `token`.
+    pub logins: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SessionGrant {
+    pub role: String,
+    /// Absent for all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub namespaces: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Login {
+    pub token: String,
 }

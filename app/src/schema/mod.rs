@@ -3,6 +3,7 @@
 mod access;
 mod controls;
 mod details;
+mod findings;
 mod history;
 mod params;
 mod policy;
@@ -17,6 +18,7 @@ use utoipa::ToSchema;
 pub use access::*;
 pub use controls::*;
 pub use details::*;
+pub use findings::*;
 pub use history::*;
 pub use params::*;
 pub use policy::*;

@@ -1,44 +1,9 @@
-//! Findings, and the state of the app and its probes.
+//! The state of the app and its probes.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Id, Time};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    #[default]
-    Info,
-    Warning,
-    Error,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct FindingList {
-    /// The worst first.
-    pub findings: Vec<Finding>,
-    /// How many more the configuration mutes.
-    pub muted: usize,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Finding {
-    /// Stable for as long as the finding holds.
-    pub id: String,
-    pub kind: String,
-    pub severity: Severity,
-    pub cluster: String,
-    /// The nodes that it concerns.
-    pub nodes: Vec<Id>,
-    /// Their names, in the same order.
-    pub node_names: Vec<String>,
-    pub message: String,
-    pub evidence: Vec<String>,
-    pub remedy: String,
-    pub since: Time,
-    pub simulated: bool,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Status {
@@ -117,35 +82,4 @@ pub struct Refusal {
     pub peer: String,
     pub cause: String,
     pub remedy: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Session {
-    /// What the caller may do; absent until they log in.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    pub role: Option<String>,
-    /// Whether the role comes from a token or from the OIDC provider, so that there is something to log out of.
-    pub logged_in: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    pub user: Option<String>,
-    /// Each role that they have, and where. `role` is the highest.
-    pub grants: Vec<SessionGrant>,
-    /// The ways to log in: `oidc` and `token`.
-    pub logins: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct SessionGrant {
-    pub role: String,
-    /// Absent for all.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    pub namespaces: Option<Vec<String>>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Login {
-    pub token: String,
 }

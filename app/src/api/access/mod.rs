@@ -127,7 +127,7 @@ impl Access {
         }
     }
 
-    pub fn anonymous(&self, headers: &HeaderMap, address: IpAddr) -> Result<Principal, Problem> {
+    fn anonymous(&self, headers: &HeaderMap, address: IpAddr) -> Result<Principal, Problem> {
         let Some(principal) = self.principal(Proof::Nothing, address, 0) else {
             let detail = "this app needs an API token: log in, give --api-token, or send `Authorization: Bearer TOKEN`";
             return Err(problem(StatusCode::UNAUTHORIZED, detail));
@@ -169,10 +169,6 @@ impl Access {
         let lease = Lease::until(now_ms + PERSON_SESSION_MS);
         let cookie = self.signer.seal(SESSION, lease, &(name, &groups));
         Some((self.principal(Proof::Person(name.into(), groups, Some(lease)), address, now_ms)?, cookie))
-    }
-
-    pub fn log_out(&self, principal: &Principal, now_ms: i64) {
-        principal.proof.lease().into_iter().for_each(|lease| self.end_session(lease, now_ms));
     }
 
     pub fn end_session(&self, lease: Lease, now_ms: i64) {

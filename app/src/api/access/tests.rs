@@ -53,7 +53,7 @@ fn a_session_ends_with_its_time_its_token_or_a_logout() {
     assert!(with("a").caller(&cookie(&format!("9{session}")), PEER, 1).is_err());
     assert!(with("b").caller(&cookie(&session), PEER, 1).is_err());
     let app = with("a");
-    app.log_out(&principal, 1);
+    app.end_session(principal.proof.lease().unwrap(), 1);
     assert!(app.caller(&cookie(&session), PEER, 1).is_err() && !app.still_holds(&principal, 1));
 }
 

@@ -24,6 +24,9 @@ use switchboard::Call;
 
 /// Longer than the probe gives Docker to stop a container.
 const FIRST_ANSWER: Duration = Duration::from_secs(130);
+const MISFIT: &str = "the probe's answer does not fit the request";
+const PROBE_LOST: &str = "the connection to the probe was lost";
+const STREAM_ENDED: &str = "the app is stopping, or your login has ended";
 
 /// What `who` may do to a node now.
 pub(super) fn offers(api: &Api, who: &Principal, graph: &Snapshot, node: &Node) -> Controls {
@@ -87,7 +90,7 @@ impl Attempt {
     async fn ask(&mut self, id: &str, choices: Choices) -> Result<String, Problem> {
         match self.call(id, choices).await? {
             (_, Answer::Done(done)) => Ok(done.text),
-            _ => Err(self.failed(Cause::Upstream.because("the probe's answer does not fit the request"))),
+            _ => Err(self.failed(Cause::Upstream.because(MISFIT))),
         }
     }
 
@@ -98,7 +101,7 @@ impl Attempt {
                 self.audit(Ok("opened"));
                 Ok(call)
             }
-            _ => Err(self.failed(Cause::Upstream.because("the probe's answer does not fit the request"))),
+            _ => Err(self.failed(Cause::Upstream.because(MISFIT))),
         }
     }
 
@@ -118,9 +121,6 @@ impl Attempt {
         problem(status, failure.message)
     }
 }
-
-const PROBE_LOST: &str = "the connection to the probe was lost";
-const STREAM_ENDED: &str = "the app is stopping, or your login has ended";
 
 /// A Kubernetes object as the API server has it, with secrets hidden.
 #[utoipa::path(
