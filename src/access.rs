@@ -8,7 +8,7 @@ use heddle_uplink::{AppUrl, Token};
 use ipnet::IpNet;
 use reqwest::header::HeaderName;
 
-use crate::cli::{range, token};
+use crate::values::{account, range, token};
 
 // These come last in a command, as each heading holds for all flags after it.
 #[derive(Args)]
@@ -151,9 +151,4 @@ impl ReviewArgs {
             watcher_accounts: self.watcher_account,
         }))
     }
-}
-
-fn account(text: &str) -> Result<String, &'static str> {
-    let named = text.split_once('/').is_some_and(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
-    named.then(|| text.into()).ok_or("give a ServiceAccount as NAMESPACE/NAME")
 }

@@ -1,6 +1,6 @@
 //! Every command and flag. `settings` derives the environment variables and the file's keys from these.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use tracing::Level;
 use crate::Failure;
 use crate::access::AccessArgs;
 use crate::replicas::ReplicaArgs;
+use crate::values::{history_age, history_size, host_name, listen, mute, network, token};
 
 pub const VIEWS: [&str; 8] =
     ["processes", "containers", "images", "pods", "workloads", "services", "namespaces", "hosts"];
@@ -317,8 +318,9 @@ pub struct SimulateArgs {
     pub no_faults: bool,
 }
 
+// Whom a client asks.
 #[derive(Args)]
-pub struct ClientArgs {
+pub struct Source {
     #[command(flatten)]
     pub app: AppAddress,
     #[command(flatten)]
@@ -326,6 +328,12 @@ pub struct ClientArgs {
     /// Ask about this cluster alone; a sharded app needs it
     #[arg(long, value_name = "NAME")]
     pub cluster: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ClientArgs {
+    #[command(flatten)]
+    pub source: Source,
     /// Text for people, or the API's reply
     #[arg(long, short, value_name = "FORMAT", default_value = "table")]
     pub output: Output,
@@ -361,52 +369,4 @@ impl FailOn {
             Self::Never => false,
         }
     }
-}
-
-fn history_age(text: &str) -> Result<Duration, String> {
-    let age = humantime::parse_duration(text).map_err(|error| format!("{error}; write it like 36h or 7d"))?;
-    if age < Duration::from_secs(60) {
-        Err("it must be at least 1m; for none, use --no-history".into())
-    } else {
-        Ok(age)
-    }
-}
-
-fn history_size(text: &str) -> Result<u64, String> {
-    let size = text.parse::<bytesize::ByteSize>().map_err(|_| "write it like 500MB or 2GiB")?.as_u64();
-    if size < 1_000_000 { Err("it must be at least 1MB; for none, use --no-history".into()) } else { Ok(size) }
-}
-
-fn listen(text: &str) -> Result<SocketAddr, &'static str> {
-    let found = text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
-    found.ok_or("give an address and a port, such as 127.0.0.1:4040, or 0.0.0.0:4040 to serve other machines")
-}
-
-pub fn token(text: &str) -> anyhow::Result<Token> {
-    Token::Value(text.into()).read().map(Token::Value)
-}
-
-fn host_name(text: &str) -> Result<String, &'static str> {
-    let name = text.trim().trim_end_matches('.');
-    let valid = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-    valid.then(|| name.into()).ok_or("give a whole host name, without a scheme or a port")
-}
-
-fn network(text: &str) -> Result<(String, IpNet), &'static str> {
-    let named = text.rsplit_once('=').filter(|(name, _)| !name.trim().is_empty());
-    let (name, range) = named.ok_or("give a name and a range, such as office=10.1.0.0/16")?;
-    Ok((name.trim().into(), self::range(range)?))
-}
-
-pub fn range(text: &str) -> Result<IpNet, &'static str> {
-    let range = text.trim().parse().or_else(|_| text.trim().parse::<std::net::IpAddr>().map(IpNet::from));
-    range.map(|range: IpNet| range.trunc()).map_err(|_| "the range must be like 10.1.0.0/16 or fd00::/8")
-}
-
-fn mute(text: &str) -> Result<Mute, String> {
-    let (kind, query) = text.split_once(':').map_or((text, None), |(kind, query)| (kind, Some(query)));
-    if query.is_some_and(|query| query.trim().is_empty()) {
-        return Err("the query is empty; leave it out to mute the whole kind".into());
-    }
-    Mute::new(kind.trim(), query).map_err(|error| error.to_string())
 }

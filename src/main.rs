@@ -8,6 +8,7 @@ mod daemon;
 mod reference;
 mod replicas;
 mod settings;
+mod values;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -64,16 +65,16 @@ fn start() -> Result<ExitCode, Failure> {
         match settings.command {
             Command::Run { app, probe, token, access } => daemon::run(app, access, probe, token).await,
             Command::App { app, token, access, replicas } => daemon::app(app, access, token, replicas).await,
-            Command::Probe { target, probe, .. } => daemon::probe(target, probe).await,
-            Command::Simulate { target, simulate, .. } => daemon::simulate(target, simulate).await,
+            Command::Probe { target, probe } => daemon::probe(target, probe).await,
+            Command::Simulate { target, simulate } => daemon::simulate(target, simulate).await,
             Command::Map(command) => client::map::run(command).await,
-            Command::Doctor { client, fail_on, .. } => client::doctor(client, fail_on).await,
+            Command::Doctor { client, fail_on } => client::doctor(client, fail_on).await,
             Command::Control(command) => client::controls::run(command).await,
-            Command::Health { app, .. } => client::health(app.resolve()?).await,
+            Command::Health { app } => client::health(app.resolve()?).await,
             Command::Config { settings } => client::print(&settings::table(settings)).map(|()| ExitCode::SUCCESS),
             Command::Completions { shell } => reference::completions(shell),
             Command::Reference { folder } => folder.map_or_else(reference::markdown, reference::man_pages),
-            Command::Openapi { .. } => client::print_json(&heddle_app::openapi()).map(|()| ExitCode::SUCCESS),
+            Command::Openapi {} => client::print_json(&heddle_app::openapi()).map(|()| ExitCode::SUCCESS),
         }
     });
     // A source that is stuck in a system call must not hold up the exit.

@@ -8,7 +8,7 @@ use heddle_app::TlsConfig;
 use heddle_app::replica::{Config, Credentials, NatsUrl, Shard, checked_name};
 use heddle_uplink::Token;
 
-use crate::cli::token;
+use crate::values::{log_size, replica_name, token};
 
 #[derive(Args)]
 #[command(next_help_heading = "Replicas")]
@@ -93,14 +93,4 @@ impl ReplicaArgs {
             session_key: self.session_key_file.map(Token::File),
         }))
     }
-}
-
-fn replica_name(text: &str) -> Result<String, &'static str> {
-    let valid = (1..=253).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic());
-    valid.then(|| text.into()).ok_or("give one word of printable ASCII, such as the pod's name")
-}
-
-fn log_size(text: &str) -> Result<u64, &'static str> {
-    let size = text.parse::<bytesize::ByteSize>().map_err(|_| "write it like 500MB or 2GiB")?.as_u64();
-    if size < 16 << 20 { Err("it must be at least 16MiB") } else { Ok(size) }
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{progress, text};
 use crate::Failure;
-use crate::cli::{ApiToken, AppAddress};
+use crate::cli::Source;
 
 pub struct Client {
     http: reqwest::Client,
@@ -23,8 +23,8 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn of(app: AppAddress, token: ApiToken, cluster: Option<String>) -> Result<Self, Failure> {
-        Ok(Self { cluster, ..Self::new(app.resolve()?, token.read().map_err(Failure::Usage)?)? })
+    pub fn of(Source { app, api_token, cluster }: Source) -> Result<Self, Failure> {
+        Ok(Self { cluster, ..Self::new(app.resolve()?, api_token.read().map_err(Failure::Usage)?)? })
     }
 
     pub fn new(app: AppUrl, token: Option<String>) -> Result<Self, Failure> {

@@ -24,7 +24,7 @@ use crate::cli::{ClientArgs, FailOn, Output};
 use connection::Client;
 
 pub async fn doctor(args: ClientArgs, fail_on: FailOn) -> Result<ExitCode, Failure> {
-    let client = Client::of(args.app, args.api_token, args.cluster)?;
+    let client = Client::of(args.source)?;
     let (list, json) = client.json::<FindingList>("api/v1/findings", &[]).await?;
     let (status, _) = client.json::<Status>("api/v1/status", &[]).await?;
     match args.output {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
 
-use crate::cli::{ApiToken, AppAddress, ClientArgs, VIEWS};
+use crate::cli::{ClientArgs, Source, VIEWS};
 use crate::client::names::Place;
 
 #[derive(Subcommand)]
@@ -114,12 +114,7 @@ pub struct When {
 #[derive(Args)]
 pub struct GraphClient {
     #[command(flatten)]
-    pub app: AppAddress,
-    #[command(flatten)]
-    pub api_token: ApiToken,
-    /// Ask about this cluster alone; a sharded app needs it
-    #[arg(long, value_name = "NAME")]
-    pub cluster: Option<String>,
+    pub source: Source,
     /// Text for people, the API's reply, rows for a spreadsheet, or a drawing for Graphviz or Mermaid
     #[arg(long, short, value_name = "FORMAT", default_value = "table")]
     pub output: Format,

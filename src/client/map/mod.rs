@@ -46,7 +46,7 @@ pub async fn run(command: Command) -> Result<ExitCode, Failure> {
             Ok(ExitCode::SUCCESS)
         }
         Command::Describe { node, place, when, client } => {
-            let (output, client) = (client.output, Client::of(client.app, client.api_token, client.cluster)?);
+            let (output, client) = (client.output, Client::of(client.source)?);
             let id = names::resolve(&client, &node, &place, &when.params()).await?;
             let (details, json) = client.json::<NodeDetails>(&format!("api/v1/nodes/{id}"), &when.params()).await?;
             if output == Output::Json { print_json(&json) } else { print(&describe::report(&details)) }?;
@@ -65,7 +65,7 @@ pub async fn run(command: Command) -> Result<ExitCode, Failure> {
             Ok(ExitCode::from(u8::from(differs && exit_code)))
         }
         Command::Policy { file, namespace, since, client, .. } => {
-            let (output, client) = (client.output, Client::of(client.app, client.api_token, client.cluster)?);
+            let (output, client) = (client.output, Client::of(client.source)?);
             if file.is_none() && namespace.is_none() {
                 return Err(Failure::Usage(anyhow!("give --namespace, or `check FILE`")));
             }
@@ -103,7 +103,7 @@ async fn path(ends: [String; 2], place: Place, when: When, client: GraphClient) 
 }
 
 fn connect(args: GraphClient) -> Result<(Client, Format), Failure> {
-    Ok((Client::of(args.app, args.api_token, args.cluster)?, args.output))
+    Ok((Client::of(args.source)?, args.output))
 }
 
 fn given<const N: usize>(params: [(&'static str, Option<String>); N]) -> Params {

@@ -1,0 +1,75 @@
+//! Parses the values of flags. Each error says how to write one.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use heddle_app::findings::Mute;
+use heddle_uplink::Token;
+use ipnet::IpNet;
+
+pub fn history_age(text: &str) -> Result<Duration, String> {
+    let age = humantime::parse_duration(text).map_err(|error| format!("{error}; write it like 36h or 7d"))?;
+    if age < Duration::from_secs(60) {
+        Err("it must be at least 1m; for none, use --no-history".into())
+    } else {
+        Ok(age)
+    }
+}
+
+pub fn history_size(text: &str) -> Result<u64, String> {
+    let size = size(text)?;
+    if size < 1_000_000 { Err("it must be at least 1MB; for none, use --no-history".into()) } else { Ok(size) }
+}
+
+pub fn listen(text: &str) -> Result<SocketAddr, &'static str> {
+    let found = text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or("give an address and a port, such as 127.0.0.1:4040, or 0.0.0.0:4040 to serve other machines")
+}
+
+pub fn token(text: &str) -> anyhow::Result<Token> {
+    Token::Value(text.into()).read().map(Token::Value)
+}
+
+pub fn host_name(text: &str) -> Result<String, &'static str> {
+    let name = text.trim().trim_end_matches('.');
+    let valid = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+    valid.then(|| name.into()).ok_or("give a whole host name, without a scheme or a port")
+}
+
+pub fn network(text: &str) -> Result<(String, IpNet), &'static str> {
+    let named = text.rsplit_once('=').filter(|(name, _)| !name.trim().is_empty());
+    let (name, range) = named.ok_or("give a name and a range, such as office=10.1.0.0/16")?;
+    Ok((name.trim().into(), self::range(range)?))
+}
+
+pub fn range(text: &str) -> Result<IpNet, &'static str> {
+    let range = text.trim().parse().or_else(|_| text.trim().parse::<std::net::IpAddr>().map(IpNet::from));
+    range.map(|range: IpNet| range.trunc()).map_err(|_| "the range must be like 10.1.0.0/16 or fd00::/8")
+}
+
+pub fn mute(text: &str) -> Result<Mute, String> {
+    let (kind, query) = text.split_once(':').map_or((text, None), |(kind, query)| (kind, Some(query)));
+    if query.is_some_and(|query| query.trim().is_empty()) {
+        return Err("the query is empty; leave it out to mute the whole kind".into());
+    }
+    Mute::new(kind.trim(), query).map_err(|error| error.to_string())
+}
+
+pub fn account(text: &str) -> Result<String, &'static str> {
+    let named = text.split_once('/').is_some_and(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
+    named.then(|| text.into()).ok_or("give a ServiceAccount as NAMESPACE/NAME")
+}
+
+pub fn replica_name(text: &str) -> Result<String, &'static str> {
+    let valid = (1..=253).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic());
+    valid.then(|| text.into()).ok_or("give one word of printable ASCII, such as the pod's name")
+}
+
+pub fn log_size(text: &str) -> Result<u64, &'static str> {
+    let size = size(text)?;
+    if size < 16 << 20 { Err("it must be at least 16MiB") } else { Ok(size) }
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    text.parse::<bytesize::ByteSize>().map(|size| size.as_u64()).map_err(|_| "write it like 500MB or 2GiB")
+}
