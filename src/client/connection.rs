@@ -87,7 +87,9 @@ impl Client {
                 Failure::Usage(anyhow!("{}{}", text::plain(&problem.detail), place.unwrap_or_default()))
             }
             Ok(problem) if self.refusal_is_an_answer => Failure::Failed(anyhow!(problem.detail)),
-            Ok(problem) => self.cannot_ask(&problem.detail),
+            Ok(problem) => {
+                Failure::CannotAsk(anyhow!("the app at {} says: {}", self.app, text::plain(&problem.detail)))
+            }
             Err(_) => self.cannot_ask(&format!("it answered {status}; check --app, with its path prefix")),
         })
     }

@@ -62,7 +62,7 @@ pub fn list(graph: &Snapshot, node: &Node, admit: impl Fn(&Plan) -> Result<(), F
 pub fn plan(graph: &Snapshot, node: &Node, control: ControlName, choices: Choices) -> Result<Plan, Failure> {
     if !suited(node).contains(&control) {
         let (control, kind) = (control.as_str(), node.id.kind().as_str());
-        return Err(conflict(format!("`{control}` does not apply to this {kind} while it is {}", node.state.word)));
+        return Err(conflict(format!("`{control}` does not apply to this {kind}, which is {}", node.state.word)));
     }
     let runs = Runs::of(graph, node);
     let plan = match (control, node.id.kind()) {

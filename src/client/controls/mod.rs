@@ -102,7 +102,10 @@ impl Subject {
         // What is not offered is not sent: it could come to be allowed in between, and then nobody was asked.
         let Some(offer) = self.offer(action.control) else {
             let withheld = self.details.controls.withheld.iter().find(|it| it.control == action.control);
-            let unsuited = format!("that does not apply to it while it is {}", self.details.node.state);
+            let offered: Vec<_> = self.details.controls.offered.iter().map(|it| it.control.as_str()).collect();
+            let offered = if offered.is_empty() { "nothing".into() } else { offered.join(", ") };
+            let unsuited =
+                format!("that does not apply to it; it is {}, and offers {offered}", self.details.node.state);
             return Err(Failure::Failed(anyhow!(
                 "cannot {verb} {node}: {}",
                 withheld.map_or(&unsuited, |it| &it.reason)

@@ -56,9 +56,9 @@ pub enum Command {
         /// The view to compare
         #[arg(value_parser = VIEWS, default_value = "workloads")]
         view: String,
-        /// The earlier moment: RFC 3339, Unix seconds, or an age
-        #[arg(long, value_name = "TIME", default_value = "1h")]
-        from: String,
+        /// The earlier moment: RFC 3339, Unix seconds, or an age [default: 1h, or the oldest moment held]
+        #[arg(long, value_name = "TIME")]
+        from: Option<String>,
         /// The later moment [default: now]
         #[arg(long, value_name = "TIME")]
         to: Option<String>,

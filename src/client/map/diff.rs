@@ -1,10 +1,20 @@
 //! Prints what changed between two moments.
 
-use heddle_app::schema::{Changed, Diff, FieldChange};
+use heddle_app::schema::{Changed, Diff, FieldChange, Timeline};
 
 use super::drawing::{Drawing, Mark};
 use super::{Client, Format, print, print_json, warn_of_gaps};
 use crate::Failure;
+
+const DEFAULT_FROM: &str = "1h";
+
+/// A young app does not hold the usual moment yet.
+pub async fn default_from(client: &Client) -> Result<String, Failure> {
+    let (timeline, _) = client.json::<Timeline>("api/v1/history", &[("from", DEFAULT_FROM.into())]).await?;
+    let Some(first) = timeline.first.filter(|first| *first > timeline.from) else { return Ok(DEFAULT_FROM.into()) };
+    eprintln!("warning: history begins at {:.0}, so the comparison does too", first.0);
+    Ok(first.0.to_string())
+}
 
 /// Whether anything differs.
 pub async fn show(client: &Client, params: &[(&str, String)], format: Format) -> Result<bool, Failure> {

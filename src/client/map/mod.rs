@@ -4,6 +4,7 @@ mod args;
 mod describe;
 mod diff;
 mod drawing;
+mod path;
 mod policy;
 mod watch;
 
@@ -12,7 +13,7 @@ use std::process::ExitCode;
 use anyhow::anyhow;
 use heddle_app::schema::{Gap, GapCause, NodeDetails, Summary, View};
 
-use super::names::{self, Place};
+use super::names;
 use super::{Client, nodes, print, print_json, text};
 use crate::Failure;
 use crate::cli::Output;
@@ -52,9 +53,13 @@ pub async fn run(command: Command) -> Result<ExitCode, Failure> {
             if output == Output::Json { print_json(&json) } else { print(&describe::report(&details)) }?;
             Ok(ExitCode::SUCCESS)
         }
-        Command::Path { a, b, place, when, client } => path([a, b], place, when, client).await,
+        Command::Path { a, b, place, when, client } => path::show([a, b], place, when, client).await,
         Command::Diff { view, from, to, filter, expand, exit_code, client } => {
             let (client, format) = connect(client)?;
+            let from = match from {
+                Some(from) => from,
+                None => diff::default_from(&client).await?,
+            };
             let moments = given([
                 ("view", Some(view)),
                 ("from", Some(from)),
@@ -76,30 +81,6 @@ pub async fn run(command: Command) -> Result<ExitCode, Failure> {
             }
         }
     }
-}
-
-async fn path(ends: [String; 2], place: Place, when: When, client: GraphClient) -> Result<ExitCode, Failure> {
-    let (client, format) = connect(client)?;
-    let mut ids = Vec::new();
-    for end in ends {
-        let end = if end.contains('/') || end.parse::<heddle_model::NodeId>().is_ok() {
-            end
-        } else {
-            format!("workload/{end}")
-        };
-        ids.push(names::resolve(&client, &end, &place, &when.params()).await?);
-    }
-    let view = names::view_of(ids[0].kind()).filter(|_| ids[0].kind() == ids[1].kind());
-    let view = view.ok_or_else(|| Failure::Usage(anyhow!("give two nodes of one kind, such as two pods")))?;
-    let params = [vec![("focus", ids[0].to_string()), ("path_to", ids[1].to_string())], when.params()].concat();
-    let (shown, json) = client.json::<View>(&format!("api/v1/views/{view}"), &params).await?;
-    match format {
-        Format::Json => print_json(&json)?,
-        Format::Table if shown.edges.is_empty() => eprintln!("No path joins these two, in either direction."),
-        _ => print(&Drawing::of(&shown).only_edges().render(format))?,
-    }
-    warn_of_doubts(&shown.summary);
-    Ok(ExitCode::from(u8::from(shown.edges.is_empty())))
 }
 
 fn connect(args: GraphClient) -> Result<(Client, Format), Failure> {

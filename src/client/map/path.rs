@@ -1,0 +1,73 @@
+//! Prints the shortest paths between two nodes.
+
+use std::collections::{HashMap, HashSet};
+use std::process::ExitCode;
+
+use anyhow::anyhow;
+use heddle_app::schema::{Edge, Id, View};
+
+use super::drawing::Drawing;
+use super::{Format, GraphClient, When, connect, print, print_json, warn_of_doubts};
+use crate::Failure;
+use crate::client::names::{self, Place};
+
+pub async fn show(ends: [String; 2], place: Place, when: When, client: GraphClient) -> Result<ExitCode, Failure> {
+    let (client, format) = connect(client)?;
+    let mut ids = Vec::new();
+    for end in ends {
+        let end = if end.contains('/') || end.parse::<heddle_model::NodeId>().is_ok() {
+            end
+        } else {
+            format!("workload/{end}")
+        };
+        ids.push(names::resolve(&client, &end, &place, &when.params()).await?);
+    }
+    let view = names::view_of(ids[0].kind()).filter(|_| ids[0].kind() == ids[1].kind());
+    let view = view.ok_or_else(|| Failure::Usage(anyhow!("give two nodes of one kind, such as two pods")))?;
+    let params = [vec![("focus", ids[0].to_string()), ("path_to", ids[1].to_string())], when.params()].concat();
+    let (mut shown, json) = client.json::<View>(&format!("api/v1/views/{view}"), &params).await?;
+    sort_by_hop(&mut shown.edges, [Id(ids[0]), Id(ids[1])]);
+    match format {
+        Format::Json => print_json(&json)?,
+        Format::Table if shown.edges.is_empty() => eprintln!("No path joins these two, in either direction."),
+        _ => print(&Drawing::of(&shown).only_edges().render(format))?,
+    }
+    warn_of_doubts(&shown.summary);
+    Ok(ExitCode::from(u8::from(shown.edges.is_empty())))
+}
+
+/// Each edge comes after one that leads to it, whichever end the paths start at.
+fn sort_by_hop(edges: &mut [Edge], ends: [Id; 2]) {
+    let mut hops = HashMap::new();
+    for end in ends {
+        let mut reached = HashSet::from([end]);
+        while !reached.is_empty() {
+            let hop = hops.len();
+            reached.retain(|id| !hops.contains_key(id));
+            hops.extend(reached.iter().map(|id| (*id, hop)));
+            reached = edges.iter().filter(|edge| reached.contains(&edge.source)).map(|edge| edge.target).collect();
+        }
+    }
+    edges.sort_by_key(|edge| hops.get(&edge.source).copied());
+}
+
+#[cfg(test)]
+mod tests {
+    use heddle_model::{Kind, NodeId};
+
+    use super::*;
+
+    #[test]
+    fn edges_follow_the_path_from_whichever_end_it_starts() {
+        let [web, api, db] = [Kind::Pod, Kind::Host, Kind::Service].map(|kind| Id(NodeId::bounds(kind).0));
+        let edge = |(source, target)| Edge { source, target, ..Edge::default() };
+        for ends in [[web, db], [db, web]] {
+            let mut edges = [(api, db), (web, api)].map(edge);
+            sort_by_hop(&mut edges, ends);
+            assert_eq!(edges, [(web, api), (api, db)].map(edge));
+        }
+        let mut both_ways = [(db, web), (api, db), (web, api)].map(edge);
+        sort_by_hop(&mut both_ways, [web, db]);
+        assert_eq!(both_ways, [(web, api), (api, db), (db, web)].map(edge));
+    }
+}
