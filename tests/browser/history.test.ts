@@ -74,6 +74,8 @@ test('a link shows a past moment or a window, with each node’s own history', a
 
   await openMap(page, app, `view=pods&group=none&since=${early}&at=${late}`);
   await expectMapOf({ since: early, at: late });
+  await page.goto(`${app.url}/?view=pods&mode=table&rows=edges&since=${early}&at=${late}`);
+  expect(await page.getByRole('columnheader', { name: /^Bytes/ }).innerText()).toBe('Bytes');
 
   const { id } = (await diff(early, joined)).added.nodes.find(({ kind }) => kind === 'pod')!;
   await openMap(page, app, `view=pods&group=none&at=${joined}&node=${id}`);

@@ -2,7 +2,7 @@ import { currentRoute } from '../state/location';
 import type { Node, Problem } from './types';
 
 /** A reply with an error status, or no reply at all (status 0). */
-export class ApiError extends Error {
+class ApiError extends Error {
   readonly problem: Problem;
 
   constructor(problem: Problem) {
@@ -74,6 +74,10 @@ export function sleep(ms: number, signal: AbortSignal): Promise<void> {
     signal.addEventListener('abort', done);
   });
 }
+
+/** Leaves out what is empty. */
+export const queryOf = (params: Record<string, string>) =>
+  new URLSearchParams(Object.entries(params).filter(([, value]) => value)).toString();
 
 export const withQuery = (path: string, query: string) => path + (query && (path.includes('?') ? '&' : '?') + query);
 

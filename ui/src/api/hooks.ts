@@ -3,9 +3,7 @@ import { useEffect, useState, useSyncExternalStore } from 'react';
 import { useRoute } from '../state/location';
 import { whenQuery } from '../state/route';
 import { getJson, inCluster, isPassing, sleep, toProblem, withQuery } from './client';
-import { applyEvent, type Graph } from './graph';
-import type { Problem, WatchEvent } from './types';
-import { fetchView, watchView, type Transport } from './watch';
+import type { Problem } from './types';
 
 function onVisibilityChange(notify: () => void) {
   document.addEventListener('visibilitychange', notify);
@@ -13,7 +11,7 @@ function onVisibilityChange(notify: () => void) {
 }
 
 /** Hidden tabs rest too: a browser has only six HTTP/1 connections to share among them. */
-function useResting(): boolean {
+export function useResting(): boolean {
   const hidden = useSyncExternalStore(onVisibilityChange, () => document.hidden);
   return useRoute().paused || hidden;
 }
@@ -67,77 +65,4 @@ export function useTimedResource<T>(path: string, everyMs: number, at?: string) 
   const route = useRoute();
   const when = whenQuery(at ? { ...route, at, since: '' } : route);
   return useMovingResource<T>(path, when, when ? 60_000 : everyMs);
-}
-
-export interface LiveView {
-  /** The last good graph of this view; it may answer an earlier query. */
-  graph?: Graph;
-  /** The view and query that `graph` answers. */
-  key: string;
-  current: boolean;
-  transport?: Transport;
-  /** The app cannot be reached, and is being tried again. */
-  outage?: Problem;
-  /** The app refused the request. */
-  refusal?: Problem;
-}
-
-interface Received {
-  view: string;
-  key: string;
-  when: string;
-  graph: Graph;
-  transport: Transport;
-}
-
-export function useLiveView(view: string | undefined, query: string): LiveView {
-  const key = `${view ?? ''}?${query}`;
-  const when = whenQuery(useRoute());
-  const [received, setReceived] = useState<Received>();
-  const [failure, setFailure] = useState<{ key: string; when: string; problem: Problem }>();
-  const resting = useResting();
-  const current = received?.key === key && received.when === when;
-  const frozen = resting && current;
-
-  useEffect(() => {
-    if (view === undefined || frozen) return;
-    const controller = new AbortController();
-    let graph: Graph | undefined;
-    const onEvent = (event: WatchEvent, transport: Transport) => {
-      if (controller.signal.aborted) return;
-      graph = applyEvent(graph, event);
-      setReceived({ view, key, when, graph, transport });
-      setFailure(undefined);
-    };
-    const onProblem = (problem: Problem) => {
-      if (!controller.signal.aborted) setFailure({ key, when, problem });
-    };
-    const fetchOnce = async () => {
-      try {
-        onEvent(await fetchView(view, [query, when].filter(Boolean).join('&'), controller.signal), 'polling');
-      } catch (error) {
-        const problem = toProblem(error);
-        onProblem(problem);
-        await sleep(3000, controller.signal);
-        if (isPassing(problem) && !controller.signal.aborted) void fetchOnce();
-      }
-    };
-    if (resting || when) {
-      void fetchOnce();
-    } else {
-      void watchView(view, query, { onEvent, onProblem }, controller.signal);
-    }
-    return () => controller.abort();
-  }, [view, query, key, when, resting, frozen]);
-
-  const problem = failure?.key === key && failure.when === when ? failure.problem : undefined;
-  // Another moment's graph must not stand in for one that cannot be read.
-  const shown = received?.view === view && (!problem || received?.when === when) ? received : undefined;
-  return {
-    graph: shown?.graph,
-    key: shown?.key ?? key,
-    current,
-    transport: shown?.transport,
-    ...(problem && (isPassing(problem) ? { outage: problem } : { refusal: problem })),
-  };
 }

@@ -1,6 +1,6 @@
-import { createParser } from 'eventsource-parser';
 
 import { getJson, isPassing, request, sleep, toProblem } from './client';
+import { readEvents } from './events';
 import type { Problem, View, WatchEvent } from './types';
 
 export type Transport = 'stream' | 'polling';
@@ -54,20 +54,16 @@ async function stream(path: string, watcher: Watcher, signal: AbortSignal): Prom
   signal.addEventListener('abort', cancel);
   let timer = setTimeout(cancel, FIRST_EVENT_MS);
   let events = 0;
-  const parser = createParser({
-    onEvent({ data }) {
-      watcher.onEvent(JSON.parse(data) as WatchEvent, 'stream');
-      events++;
-    },
-  });
+  const onData = (event: unknown) => {
+    watcher.onEvent(event as WatchEvent, 'stream');
+    events++;
+  };
   try {
     const response = await request(path, { signal: attempt.signal, headers: { accept: 'text/event-stream' } });
-    const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
-    for (let chunk = await reader?.read(); chunk && !chunk.done; chunk = await reader?.read()) {
-      parser.feed(chunk.value);
+    await readEvents(response, onData, () => {
       clearTimeout(timer);
       timer = setTimeout(cancel, events > 0 ? NEXT_EVENT_MS : FIRST_EVENT_MS);
-    }
+    });
   } catch (error) {
     if (!isPassing(toProblem(error))) throw error;
   } finally {

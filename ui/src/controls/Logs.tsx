@@ -2,7 +2,7 @@ import { useVirtualizer } from '@tanstack/react-virtual';
 import { ArrowDownToLine, RotateCw } from 'lucide-react';
 import { useEffect, useLayoutEffect, useRef, useState } from 'react';
 
-import { controlPath } from '../api/client';
+import { controlPath, queryOf } from '../api/client';
 import { capitalised, clock, count, joined } from '../format';
 import { Choice } from '../parts/controls';
 import { Text } from '../parts/Text';
@@ -28,8 +28,7 @@ export function Logs({ tab: { node, offer }, shown }: { tab: Tab; shown: boolean
 
   const hasPrevious = container ? offer.previous.includes(container) : offer.previous.length > 0;
   const previous = wantsPrevious && hasPrevious;
-  const params = { tail, [previous ? 'previous' : 'follow']: 'true', container, search };
-  const query = new URLSearchParams(Object.entries(params).filter(([, value]) => value)).toString();
+  const query = queryOf({ tail, [previous ? 'previous' : 'follow']: 'true', container, search });
   const log = useLog(shown ? controlPath(node, `logs?${query}`) : undefined, attempt);
 
   return (

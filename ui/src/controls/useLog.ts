@@ -1,7 +1,7 @@
-import { createParser } from 'eventsource-parser';
 import { useEffect, useState } from 'react';
 
 import { request, toProblem } from '../api/client';
+import { readEvents } from '../api/events';
 import type { LogEvent, LogLine } from '../api/types';
 
 /** Older lines leave the screen beyond either of these. */
@@ -42,23 +42,18 @@ export function useLog(path: string | undefined, attempt: number): Log {
       [log, waiting, timer] = [{ ...withLines(log, waiting), ...change }, [], undefined];
       if (!controller.signal.aborted) setShown({ key, log });
     };
-    const parser = createParser({
-      onEvent({ data }) {
-        const event = JSON.parse(data) as LogEvent;
-        if (event.type === 'end') update({ state: 'ended', message: event.reason });
-        else if (event.type === 'error') update({ state: 'failed', message: event.detail });
-        // A hidden page's timers are slowed, and its lines must not pile up meanwhile.
-        else if (waiting.push(...event.lines) > MOST_LINES) update();
-        else timer ??= window.setTimeout(() => update(), PAINT_MS);
-      },
-    });
+    const onData = (json: unknown) => {
+      const event = json as LogEvent;
+      if (event.type === 'end') update({ state: 'ended', message: event.reason });
+      else if (event.type === 'error') update({ state: 'failed', message: event.detail });
+      // A hidden page's timers are slowed, and its lines must not pile up meanwhile.
+      else if (waiting.push(...event.lines) > MOST_LINES) update();
+      else timer ??= window.setTimeout(() => update(), PAINT_MS);
+    };
     const read = async () => {
       const response = await request(path, { signal: controller.signal });
       update({ state: 'open' });
-      const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
-      for (let chunk = await reader?.read(); chunk?.value !== undefined; chunk = await reader?.read()) {
-        parser.feed(chunk.value);
-      }
+      await readEvents(response, onData);
       if (log.state === 'open') throw new Error('the stream was cut off');
     };
     read().catch((error: unknown) => update({ state: 'failed', message: toProblem(error).detail }));

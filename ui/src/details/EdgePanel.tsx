@@ -4,6 +4,7 @@ import { useTimedResource } from '../api/hooks';
 import type { EdgeDetails, ViewName } from '../api/types';
 import { bytes, count, portOf } from '../format';
 import { Paged } from '../parts/Paged';
+import { EDGE_TONES } from '../parts/signs';
 import { useRoute } from '../state/location';
 import { viewQuery } from '../state/route';
 import { Chart } from './Chart';
@@ -15,11 +16,7 @@ const EVIDENCE = {
   ambiguous: 'Ambiguous: more than one node fits, so the edge stops at what contains them.',
 };
 
-const STATES = {
-  ok: ['ok', 'working'],
-  degraded: ['pending', 'some attempts fail'],
-  failing: ['failing', 'all attempts fail'],
-};
+const STATES = { ok: 'working', degraded: 'some attempts fail', failing: 'all attempts fail' };
 
 export function EdgePanel({ id, view, at }: { id: string; view: ViewName; at?: string }) {
   const route = useRoute();
@@ -35,7 +32,6 @@ export function EdgePanel({ id, view, at }: { id: string; view: ViewName; at?: s
   }
   const { edge, source, target, observations } = data;
   const { metrics } = edge;
-  const [tone, state] = STATES[edge.state];
   // The first step has partly left the window, and probes have yet to report all of the last two.
   const series = (name: 'opened' | 'failed' | 'bytes_sent' | 'bytes_received') =>
     data.metrics.slice(1, -2).map((point) => ({ at: point.at, value: point[name] }));
@@ -50,7 +46,7 @@ export function EdgePanel({ id, view, at }: { id: string; view: ViewName; at?: s
           <NodeButton node={target} />
         </h2>
         <div className="chips">
-          <span className={`tag ${tone ?? ''}`}>{state}</span>
+          <span className={`tag ${EDGE_TONES[edge.state]}`}>{STATES[edge.state]}</span>
           <span className="tag">{edge.evidence}</span>
           {edge.stale && <span className="tag pending">stale</span>}
           {(source.simulated || target.simulated) && <span className="tag simulated">simulated</span>}

@@ -112,6 +112,7 @@ interface TrafficProps {
 
 /** The inbound and outbound tables of a node: failures first, then in an order that traffic does not shuffle. */
 export function Traffic({ id, edges, nodes, onEdge }: TrafficProps) {
+  const { since } = useRoute();
   const ordered = edges.toSorted(
     (a, b) => Number(a.state === 'ok') - Number(b.state === 'ok') || (a.id < b.id ? -1 : 1),
   );
@@ -127,7 +128,7 @@ export function Traffic({ id, edges, nodes, onEdge }: TrafficProps) {
                   <th>{end === 'source' ? 'From' : 'To'}</th>
                   <th>Port</th>
                   <th>Conns</th>
-                  <th>Per min</th>
+                  <th>{since ? 'Bytes' : 'Per min'}</th>
                 </tr>
               </thead>
               <tbody>

@@ -5,7 +5,7 @@ import type { Resource } from '../api/hooks';
 import type { Diff, Subgraph } from '../api/types';
 import { Section } from '../details/sections';
 import { capitalised, joined, portOf } from '../format';
-import { Failure, Loading } from '../parts/Notice';
+import { Awaited } from '../parts/Notice';
 import { Paged } from '../parts/Paged';
 import { NodeName } from '../parts/signs';
 import { Line, Text } from '../parts/Text';
@@ -25,7 +25,7 @@ export function Changes({ diff: { data, problem }, graph }: { diff: Resource<Dif
   return (
     <aside className="panel changes" aria-label="Changes">
       {data && <Lists diff={data} graph={graph} />}
-      {!data && (problem ? <Failure problem={problem} /> : <Loading what="the changes" />)}
+      {!data && <Awaited what="the changes" problem={problem} />}
     </aside>
   );
 }

@@ -1,7 +1,8 @@
 // Fits a changed graph into the layout on screen, so that people keep their bearings.
 
-import { Occupancy, append, groupBy, sum } from '../collections';
+import { append, groupBy, sum } from '../collections';
 import { boundsOf, centre, grown, overlaps, type Box, type Point, type Size } from '../geometry';
+import { Occupancy } from '../occupancy';
 import { freshLayout, inOrder } from './fresh';
 import { CARD, LAYER_GAP, PITCH, SHELF, ZONE_HEADER, ZONE_PADDING, sizeOf, stackOf, zoneAround, zoneOf } from './model';
 import type { Card, Layout, LayoutNode, LayoutRequest } from './model';

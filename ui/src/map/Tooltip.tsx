@@ -4,7 +4,7 @@ import { bytes, caveats, count, joined, ofView, percent, plural, portOf, stateOf
 import { Line } from '../parts/Text';
 import type { Target } from './stage';
 
-function linesOf({ type, id }: Target, { nodes, edges }: Graph, view: ViewName): string[] {
+function linesOf({ type, id }: Target, { nodes, edges, summary }: Graph, view: ViewName): string[] {
   const [node, edge] = [nodes.get(id), edges.get(id)];
   if (type === 'group') return ['Click to fold this group'];
   if (node?.kind === 'group') return [node.name, `${ofView(node.members ?? 0, view)} · double-click to unfold`];
@@ -33,7 +33,7 @@ function linesOf({ type, id }: Target, { nodes, edges }: Graph, view: ViewName):
     joined([
       plural(edge.connections, 'connection'),
       failures(edge) > 0 && `${count(failures(edge))} failed`,
-      `${bytes(traffic(edge))} in the last minute`,
+      `${bytes(traffic(edge))} ${summary.since ? 'in this window' : 'in the last minute'}`,
     ]),
   ];
 }

@@ -1,7 +1,7 @@
 // The curve of each edge.
 
 import { groupBy } from '../collections';
-import { boundsOf, centre, type Box, type Point } from '../geometry';
+import { boundsOf, centre, clamp, type Box, type Point } from '../geometry';
 import { routeKey, type Card, type Layout } from '../layout/model';
 import type { SceneEdge } from './scene';
 
@@ -97,7 +97,7 @@ export function distanceTo(course: Course, { x, y }: Point): number {
   for (let step = 1; step <= steps; step++) {
     const to = pointOn(course, step / steps);
     const [dx, dy] = [to.x - from.x, to.y - from.y];
-    const t = Math.min(Math.max(((x - from.x) * dx + (y - from.y) * dy) / (dx * dx + dy * dy || 1), 0), 1);
+    const t = clamp(((x - from.x) * dx + (y - from.y) * dy) / (dx * dx + dy * dy || 1), 0, 1);
     nearest = Math.min(nearest, Math.hypot(from.x + t * dx - x, from.y + t * dy - y));
     from = to;
   }

@@ -42,7 +42,7 @@ export interface Label {
 
 export type Mark = Shape | Label;
 
-export const FONT = 'Inter, system-ui, sans-serif';
+const FONT = 'Inter, system-ui, sans-serif';
 export const fontOf = ({ weight, size }: Pick<Label, 'weight' | 'size'>) => `${weight} ${size}px ${FONT}`;
 export const round = (value: number) => Math.round(value * 10) / 10;
 

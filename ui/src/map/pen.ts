@@ -1,5 +1,5 @@
-import { Occupancy } from '../collections';
 import { grown, overlaps, type Box, type Point, type Size } from '../geometry';
+import { Occupancy } from '../occupancy';
 import { roundedBox } from './glyphs';
 import type { Colour, Label, Mark } from './marks';
 

@@ -6,7 +6,7 @@ import { capitalised, count, plural } from '../format';
 import { Segments } from '../parts/controls';
 import { FindingCard } from '../parts/FindingCard';
 import { Link } from '../parts/Link';
-import { Failure, Loading, Notice } from '../parts/Notice';
+import { Awaited, Notice } from '../parts/Notice';
 import { Paged } from '../parts/Paged';
 import { navigate, useRoute } from '../state/location';
 
@@ -14,8 +14,13 @@ const CHOICES = ['all', 'error', 'warning', 'info'] as const;
 
 export function FindingsPage({ findings: { data, problem } }: { findings: Resource<FindingList> }) {
   const { severity } = useRoute();
-  if (!data)
-    return <main className="lone">{problem ? <Failure problem={problem} /> : <Loading what="findings" />}</main>;
+  if (!data) {
+    return (
+      <main className="lone">
+        <Awaited what="findings" problem={problem} />
+      </main>
+    );
+  }
   const ofSeverity = (wanted: string) =>
     data.findings.filter((finding) => wanted === 'all' || finding.severity === wanted);
   const shown = ofSeverity(severity);

@@ -4,8 +4,9 @@ import { appNow } from '../api/client';
 import type { Resource } from '../api/hooks';
 import type { Probe, Status } from '../api/types';
 import { ago, count, joined, plural } from '../format';
-import { Failure, Loading, Notice } from '../parts/Notice';
+import { Awaited, Notice } from '../parts/Notice';
 import { Paged } from '../parts/Paged';
+import { Remedy } from '../parts/Remedy';
 import { Line, Text } from '../parts/Text';
 import { CAPTURE } from '../shell/blindSpots';
 import { showNode } from '../state/actions';
@@ -16,8 +17,13 @@ const TONES: Partial<Record<string, string>> = { live: 'ok', ok: 'ok', stale: 'f
 const MOST_LISTED = 8;
 
 export function StatusPage({ status: { data, problem } }: { status: Resource<Status> }) {
-  if (!data)
-    return <main className="lone">{problem ? <Failure problem={problem} /> : <Loading what="the status" />}</main>;
+  if (!data) {
+    return (
+      <main className="lone">
+        <Awaited what="the status" problem={problem} />
+      </main>
+    );
+  }
   const { probes, probe_count, refusals } = data;
   return (
     <main className="page" tabIndex={0}>
@@ -70,9 +76,9 @@ function Diagnosis({ cause, remedy }: { cause?: string; remedy?: string }) {
     <div>
       <Text>{cause ?? ''}</Text>
       {remedy && (
-        <p className="remedy">
-          <strong>What to do</strong> <Text>{remedy}</Text>
-        </p>
+        <Remedy>
+          <Text>{remedy}</Text>
+        </Remedy>
       )}
     </div>
   );

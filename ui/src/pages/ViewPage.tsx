@@ -3,8 +3,9 @@ import { useRef, useState } from 'react';
 
 import { toProblem } from '../api/client';
 import type { Graph } from '../api/graph';
-import { useLiveView, type Resource } from '../api/hooks';
+import type { Resource } from '../api/hooks';
 import type { Finding, Status, ViewList, ViewName } from '../api/types';
+import { useLiveView } from '../api/useLiveView';
 import { Panel } from '../details/Panel';
 import { download, type Format } from '../export/download';
 import { clock, ofView } from '../format';

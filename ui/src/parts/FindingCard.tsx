@@ -2,6 +2,7 @@ import { appNow } from '../api/client';
 import type { Finding } from '../api/types';
 import { ago, count, gistOf, joined } from '../format';
 import { showNode } from '../state/actions';
+import { Remedy } from './Remedy';
 import { SeveritySign } from './signs';
 import { Line, Text } from './Text';
 
@@ -20,15 +21,15 @@ export function FindingCard({ finding, nodesShown = 8 }: { finding: Finding; nod
           <Text>
             {joined([
               finding.kind,
-              `cluster ${finding.cluster}`,
+              finding.cluster && `cluster ${finding.cluster}`,
               `first seen ${ago(finding.since, appNow())}`,
               finding.simulated && 'simulated',
             ])}
           </Text>
         </p>
-        <p className="remedy">
-          <strong>What to do</strong> <Text>{finding.remedy}</Text>
-        </p>
+        <Remedy>
+          <Text>{finding.remedy}</Text>
+        </Remedy>
         {evidence.length > 0 && (
           <details>
             <summary>Evidence</summary>

@@ -51,3 +51,8 @@ export function Failure({ problem, children }: { problem: Problem; children?: Re
     </Notice>
   );
 }
+
+/** Stands in for a reply that has not come, or has failed. */
+export function Awaited({ what, problem }: { what: string; problem?: Problem }) {
+  return problem ? <Failure problem={problem} /> : <Loading what={what} />;
+}

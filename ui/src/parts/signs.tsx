@@ -37,6 +37,9 @@ export function NodeName({ node }: { node: Node }) {
   );
 }
 
+/** The class of the tag that tells an edge's state. */
+export const EDGE_TONES = { ok: 'ok', degraded: 'pending', failing: 'failing' };
+
 export function StateTag({ node }: { node: Node }) {
   return (
     <span className={`tag ${node.condition}`}>

@@ -5,7 +5,7 @@ import { groupBy } from '../collections';
 import { METRICS, byText, caveats, count, joined, percent, plural, visible, type Metric } from '../format';
 import { colourOf, glyphOf } from '../map/glyphs';
 import { Choice, Segments } from '../parts/controls';
-import { Failure, Loading } from '../parts/Notice';
+import { Awaited } from '../parts/Notice';
 import { Paged } from '../parts/Paged';
 import { NodeName } from '../parts/signs';
 import { Line } from '../parts/Text';
@@ -20,7 +20,7 @@ export function Resources({ graph }: { graph: Graph }) {
   const route = useRoute();
   const metric = route.metric === 'none' ? 'memory' : route.metric;
   const { data, problem } = useTimedResource<View>('views/hosts', 5000);
-  if (!data) return problem ? <Failure problem={problem} /> : <Loading what="hosts" />;
+  if (!data) return <Awaited what="hosts" problem={problem} />;
 
   const containers = groupBy(
     [...graph.nodes.values()].filter(({ kind }) => kind === 'container'),

@@ -5,13 +5,13 @@ import { useSession, type SessionState } from '../api/session';
 import type { ClusterList, FindingList, Status, ViewList } from '../api/types';
 import { Dock } from '../controls/Dock';
 import { capitalised } from '../format';
-import { PoliciesPage } from '../history/PoliciesPage';
 import { TimeBar } from '../history/TimeBar';
 import { FindingsPage } from '../pages/FindingsPage';
 import { LoginPage } from '../pages/LoginPage';
+import { PoliciesPage } from '../pages/PoliciesPage';
 import { StatusPage } from '../pages/StatusPage';
 import { ViewPage } from '../pages/ViewPage';
-import { Failure, Loading } from '../parts/Notice';
+import { Awaited, Failure, Loading } from '../parts/Notice';
 import { toView } from '../state/actions';
 import { navigate, useRoute } from '../state/location';
 import { VIEWS } from '../state/route';
@@ -25,7 +25,9 @@ export function App() {
   const login = useSession();
   if (!login.session) {
     return (
-      <main className="lone">{login.problem ? <Failure problem={login.problem} /> : <Loading what="Heddle" />}</main>
+      <main className="lone">
+        <Awaited what="Heddle" problem={login.problem} />
+      </main>
     );
   }
   if (!login.session.role) return <LoginPage login={login} />;

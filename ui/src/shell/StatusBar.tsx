@@ -8,6 +8,7 @@ import { isPast } from '../history/time';
 import { HistoryButton } from '../history/TimeBar';
 import { Link } from '../parts/Link';
 import { Menu } from '../parts/Menu';
+import { Remedy } from '../parts/Remedy';
 import { Text } from '../parts/Text';
 import { navigate, useRoute } from '../state/location';
 import { CAPTURE, blindSpots } from './blindSpots';
@@ -84,9 +85,9 @@ function BlindSpots({ status }: { status: Status }) {
               <p>
                 <Text>{cause}</Text>
               </p>
-              <p className="remedy">
-                <strong>What to do</strong> <Text>{remedy}</Text>
-              </p>
+              <Remedy>
+                <Text>{remedy}</Text>
+              </Remedy>
             </section>
           ))}
           <Link to={{ page: 'status' }}>All probes and sources</Link>
@@ -126,9 +127,9 @@ function Capture({ status }: { status: Status }) {
             </section>
           ))}
           {partial && (
-            <p className="remedy">
-              <strong>What to do</strong> Run the probe as root with <code>--ebpf auto</code>, on a kernel that has BTF.
-            </p>
+            <Remedy>
+              Run the probe as root with <code>--ebpf auto</code>, on a kernel that has BTF.
+            </Remedy>
           )}
           <Link to={{ page: 'status' }}>All probes and sources</Link>
         </div>

@@ -29,12 +29,12 @@ export function toView(view: ViewName): Partial<Route> {
   return { ...leftBehind, page: 'view', view, mode: mode === 'resources' ? 'map' : mode };
 }
 
-export function selectNode(id: string, how?: 'replace'): void {
+export function selectNode(id: string): void {
   const { path_from } = currentRoute();
   if (path_from && id !== path_from) {
     navigate({ ...NO_SELECTION, ...NO_FOCUS, q: '', focus: path_from, path_to: id });
   } else {
-    navigate({ ...NO_SELECTION, node: id }, how);
+    navigate({ ...NO_SELECTION, node: id });
   }
 }
 

@@ -2,7 +2,7 @@ import { failures, peersByNode, traffic, type Graph } from '../api/graph';
 import type { Edge, Node, ViewName } from '../api/types';
 import { groupBy } from '../collections';
 import { METRICS, bytes, caveats, count, joined, plural, portOf, shortName, stateOf } from '../format';
-import { NodeName, SeveritySign, StateTag } from '../parts/signs';
+import { EDGE_TONES, NodeName, SeveritySign, StateTag } from '../parts/signs';
 import { Line } from '../parts/Text';
 import type { Column } from './sort';
 
@@ -89,9 +89,7 @@ export function nodeColumns(graph: Graph, rows: Node[], view: ViewName): Column<
   return filled(columns, rows);
 }
 
-const TONES = { ok: 'ok', degraded: 'pending', failing: 'failing' };
-
-export function edgeColumns({ nodes }: Graph, rows: Edge[]): Column<Edge>[] {
+export function edgeColumns({ nodes, summary }: Graph, rows: Edge[]): Column<Edge>[] {
   const columns: Column<Edge>[] = [
     ...(['source', 'target'] as const).map((id) => ({
       id,
@@ -110,7 +108,7 @@ export function edgeColumns({ nodes }: Graph, rows: Edge[]): Column<Edge>[] {
       title: 'State',
       width: '96px',
       value: (edge) => edge.state,
-      cell: ({ state }) => <span className={`tag ${TONES[state]}`}>{state}</span>,
+      cell: ({ state }) => <span className={`tag ${EDGE_TONES[state]}`}>{state}</span>,
     },
     {
       id: 'evidence',
@@ -122,7 +120,7 @@ export function edgeColumns({ nodes }: Graph, rows: Edge[]): Column<Edge>[] {
     { id: 'failed', title: 'Failed', width: '76px', numeric: true, value: failures },
     {
       id: 'bytes',
-      title: 'Bytes / min',
+      title: summary.since ? 'Bytes' : 'Bytes / min',
       width: '104px',
       numeric: true,
       value: traffic,

@@ -1,13 +1,13 @@
 import { Copy, Download } from 'lucide-react';
 import { useRef, useState } from 'react';
 
-import { request, toProblem } from '../api/client';
+import { queryOf, request, toProblem } from '../api/client';
 import { useResource, type Resource } from '../api/hooks';
 import type { Facets, Policies, PolicyCheck } from '../api/types';
 import { save } from '../export/download';
 import { joined, plural } from '../format';
 import { Segments } from '../parts/controls';
-import { Failure, Loading } from '../parts/Notice';
+import { Awaited } from '../parts/Notice';
 import { Paged } from '../parts/Paged';
 import { Text } from '../parts/Text';
 import { navigate, useRoute } from '../state/location';
@@ -17,8 +17,7 @@ export function PoliciesPage() {
   const [namespace = ''] = namespaces;
   const known = useResource<Facets>('facets', 15_000).data?.namespaces ?? [];
   // The default is left to the app, which knows whether it keeps history.
-  const asked = { namespace, cluster, since: observed === '24h' ? '' : observed };
-  const query = new URLSearchParams(Object.entries(asked).filter(([, value]) => value)).toString();
+  const query = queryOf({ namespace, cluster, since: observed === '24h' ? '' : observed });
   return (
     <main className="page policies" tabIndex={0}>
       <header>
@@ -75,7 +74,7 @@ function Generated({ namespace, query }: { namespace: string; query: string }) {
   const { data, problem } = useResource<Policies>(`policy?${query}`, 3_600_000);
   const [note, setNote] = useState('');
   const text = useRef<HTMLPreElement>(null);
-  if (!data) return problem ? <Failure problem={problem} /> : <Loading what="the policies" />;
+  if (!data) return <Awaited what="the policies" problem={problem} />;
   const copy = async () => {
     try {
       await navigator.clipboard.writeText(data.yaml);
