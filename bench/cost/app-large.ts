@@ -2,13 +2,12 @@
 
 import { ok } from 'node:assert';
 import { readFileSync } from 'node:fs';
-import { eventually, sleep, useLab } from '../../tests/harness/index.ts';
+import { eventually, sleep, useLab, type Watch } from '../../tests/harness/index.ts';
 import { type Cluster, startCluster, timeView, WARM_UP_MS } from './app-hosts.ts';
-import { checkPods, namespaceCount, PER_HOST } from './app-truth.ts';
-import { watchAs } from './app-viewer.ts';
+import { checkPods, namespaceCount, PER_HOST, podFacts } from './app-truth.ts';
 import { meter } from './meter.ts';
 import type { Figure, Part } from './part.ts';
-import { median, percentile } from './statistics.ts';
+import { median, percentile, range } from './statistics.ts';
 
 const VIEWERS = 20;
 /** Of the viewers, these watch the whole cluster, grouped as the UI opens it. The others each watch a namespace. */
@@ -30,16 +29,27 @@ async function restart(cluster: Cluster): Promise<Figure[]> {
   ];
 }
 
+/** For each pod that began after `sinceMs`, the milliseconds until it had arrived. */
+function podDelays(viewer: Watch, sinceMs: number): number[] {
+  const first = new Map<string, number>();
+  for (const { atMs, event } of viewer.arrivals()) {
+    for (const node of event.nodes.filter((it) => !first.has(it.id) && podFacts(it).bornMs > sinceMs)) {
+      first.set(node.id, atMs - podFacts(node).bornMs);
+    }
+  }
+  return [...first.values()];
+}
+
 async function watchUnderChurn(cluster: Cluster, warm: Promise<void>, small: boolean): Promise<Figure[]> {
   const { app, hosts, generator } = cluster;
   const namespaces = namespaceCount(hosts);
   const namespace = (turn: number) => `team-${(turn * 37) % namespaces}`;
-  const paths = Array.from({ length: VIEWERS }, (_, turn) =>
-    turn < OVERVIEWERS ? 'pods/watch?group=auto' : `pods/watch?namespace=${namespace(turn)}`,
-  );
-  const viewers = await Promise.all(paths.map((path) => watchAs(app.api, path)));
+  const watch = (turn: number) =>
+    app.api.watch('pods', turn < OVERVIEWERS ? { group: 'auto' } : { namespace: namespace(turn) }, { lazy: true });
+  const began = Date.now();
+  const viewers = await Promise.all(range(VIEWERS).map(watch));
   const followers = viewers.slice(OVERVIEWERS);
-  const delays = () => followers.flatMap((viewer) => viewer.delays());
+  const delays = () => followers.flatMap((viewer) => podDelays(viewer, began));
   cluster.switchChurn();
   await warm;
 

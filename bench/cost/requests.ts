@@ -6,13 +6,13 @@ import { type App, docker, edgeLines, eventually, on, runContainer, sleep, start
 import { TRAFFIC } from '../accuracy/traffic.ts';
 import type { Figure, Part } from './part.ts';
 import { costFigures, costs, dockerHosts, eventsLost, probeHost, startCapturing, stopProbes } from './probes.ts';
-import { median } from './statistics.ts';
+import { median, range, sum } from './statistics.ts';
 
 const FIRST_PORT = 7000;
 /** Translated to the server's, as a Service's address is. */
 const VIRTUAL_IP = '10.79.0.1';
 /** Each has a server, and a client for it, so that every core is busy and all that the probe takes is missed. */
-const CORES = Array.from({ length: availableParallelism() }, (_, core) => core);
+const CORES = range(availableParallelism());
 
 type Style = 'keep' | 'reconnect';
 
@@ -34,7 +34,6 @@ async function ask(ip: string, style: Style, perSecond: number, ms: number): Pro
   const output = await docker('node1', 'exec', 'client', 'sh', '-c', `${clients.join('\n')} wait`);
   const tallies = output.split('\n').map((line) => line.split(' ').map(Number) as [number, number]);
   ok(tallies.length === CORES.length && tallies.every(([made]) => made > 0), `a client failed: ${output}`);
-  const sum = (values: number[]) => values.reduce((all, value) => all + value, 0);
   return { made: sum(tallies.map(([made]) => made)), rate: sum(tallies.map(([made, seconds]) => made / seconds)) };
 }
 
@@ -47,10 +46,10 @@ async function expectTraffic(app: App, connections: number, bytes: number): Prom
     const client = view.nodes.find((node) => node.name === 'client');
     const edges = view.edges.filter((edge) => edge.source === client?.id);
     deepStrictEqual(edges.length, CORES.length);
-    const sum = (key: 'opened' | 'bytes_sent' | 'bytes_received') => edges.reduce((all, it) => all + it.metrics[key], 0);
+    const total = (key: 'opened' | 'bytes_sent' | 'bytes_received') => sum(edges.map((it) => it.metrics[key]));
     const lost = await eventsLost(app);
     for (const [key, made] of [['opened', connections], ['bytes_sent', bytes], ['bytes_received', bytes]] as const) {
-      ok(sum(key) <= made && sum(key) >= made - lost, `${key} is ${sum(key)} of ${made}, with ${lost} events lost`);
+      ok(total(key) <= made && total(key) >= made - lost, `${key} is ${total(key)} of ${made}, with ${lost} events lost`);
     }
   }, { timeout: 45_000 });
 }

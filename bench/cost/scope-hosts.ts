@@ -1,6 +1,7 @@
 // Made-up hosts, as Weave Scope's probes would report them.
 
 import { createHash } from 'node:crypto';
+import { range } from './statistics.ts';
 
 export const PER_HOST = { containers: 30, processes: 100, edges: 150 };
 const NAMESPACES = 5;
@@ -20,7 +21,6 @@ interface Described {
   adjacency?: string[];
 }
 
-const range = (count: number) => Array.from({ length: count }, (_, index) => index);
 const hash = (...parts: (string | number)[]) => createHash('sha256').update(parts.join()).digest('hex');
 const uid = (...parts: (string | number)[]) => hash(...parts).replace(/(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
 const mapValues = <A, B>(object: Record<string, A>, change: (value: A, key: string) => B) =>

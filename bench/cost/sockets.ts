@@ -7,6 +7,7 @@ import { delays } from './arrivals.ts';
 import type { Context, Figure, Part } from './part.ts';
 import { costFigures, costs, dockerHosts, eventsLost, plainHosts, probeHost, type Probes, stopProbes } from './probes.ts';
 import { scopeClients } from './scope.ts';
+import { range } from './statistics.ts';
 
 const FIRST_PORT = 12_000;
 /** The connections of each client. */
@@ -16,7 +17,6 @@ const PAIRS_IN_A_CONTAINER = 5;
 
 type Verb = 'hold' | 'chat';
 
-const range = (count: number) => Array.from({ length: count }, (_, index) => index);
 const pairCount = ({ small }: Context) => (small ? 10 : 250);
 
 /** Each port must have one edge, with all its connections, between two processes that have no other. */

@@ -1,3 +1,7 @@
+export const range = (count: number) => Array.from({ length: count }, (_, index) => index);
+
+export const sum = (values: number[]) => values.reduce((all, value) => all + value, 0);
+
 /** The least value that `share` of them do not exceed. */
 export function percentile(values: number[], share: number): number {
   return values.toSorted((a, b) => a - b)[Math.max(0, Math.ceil(share * values.length) - 1)] ?? NaN;

@@ -7,6 +7,7 @@ import { cleanUp, eventually, type Process, sleep, startSimulator, useLab } from
 import { type Replica, startReplica } from '../../tests/replicas/replica.ts';
 import { startNats } from '../../tests/replicas/servers.ts';
 import { type Cost, meter } from '../cost/meter.ts';
+import { sum } from '../cost/statistics.ts';
 
 const SHARDS = { east: ['a', 'b'], west: ['c', 'd'] };
 const CLUSTERS = Object.values(SHARDS).flat();
@@ -40,8 +41,6 @@ async function steadyCost(processes: Process[], onSteady?: () => Promise<void>):
   await sleep(seconds * 500);
   return meters.map((stop) => stop());
 }
-
-const sum = (numbers: number[]) => numbers.reduce((all, number) => all + number, 0);
 
 /** The apps' own metrics, added up. */
 async function metrics(apps: Replica[]): Promise<Map<string, number>> {

@@ -7,6 +7,7 @@ import { parseArgs } from 'node:util';
 import type { Browser, Page } from 'playwright-core';
 import { type Cluster, drawn, openMap, openUi, simulatedApp } from '../../tests/browser/support.ts';
 import { cleanUp, eventually, sleep, useLab } from '../../tests/harness/index.ts';
+import { median } from '../cost/statistics.ts';
 
 const LOADS = 5;
 const PATIENCE_MS = 300_000;
@@ -36,8 +37,6 @@ const STOPWATCH = `
     });
     observer.observe(document, { subtree: true, attributeFilter: ['data-drawn'] });
   });`;
-
-const median = (values: number[]) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? NaN;
 
 function report(name: string, figures: string, met: boolean): void {
   console.log(`${met ? 'met   ' : 'MISSED'} ${name}: ${figures} (load ${loadavg()[0]?.toFixed(1)})`);

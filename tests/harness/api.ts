@@ -1,9 +1,8 @@
 import { type IncomingHttpHeaders, type IncomingMessage, request } from 'node:http';
-import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
-import { onCleanup } from './cleanup.ts';
 import { reach } from './relay.ts';
-import type { Edge, Finding, Node, NodeDetails, Status, View, ViewName, WatchEvent } from './schema.ts';
+import type { Finding, NodeDetails, Status, View, ViewName } from './schema.ts';
+import { follow, type Watch } from './watch.ts';
 
 export type Params = Record<string, string | number | boolean>;
 
@@ -19,15 +18,6 @@ export interface Reply {
   status: number;
   headers: IncomingHttpHeaders;
   text: string;
-}
-
-export interface Watch {
-  /** Every event so far. */
-  events: WatchEvent[];
-  /** The view that they add up to. */
-  current(): Pick<View, 'nodes' | 'edges'>;
-  ended(): boolean;
-  close(): Promise<void>;
 }
 
 /** A client of the app at `url`, calling from `host`. */
@@ -73,23 +63,11 @@ export class Api {
     return { status: response.statusCode ?? 0, headers: response.headers, text: await text(response) };
   }
 
-  /** Follows a view until closed. Resolves once the snapshot has come. */
-  async watch(name: ViewName, params: Params = {}): Promise<Watch> {
+  /** Follows a view until closed. Resolves once the snapshot has come or, with `lazy`, has begun to. */
+  async watch(name: ViewName, params: Params = {}, { lazy = false } = {}): Promise<Watch> {
     const response = await this.open(`/api/v1/views/${name}/watch${queryString(params)}`);
     if (response.statusCode !== 200) throw new Error(`watch gave ${response.statusCode}: ${await text(response)}`);
-    const close = onCleanup(() => response.destroy());
-    const events: WatchEvent[] = [];
-    await new Promise<void>((resolve, reject) => {
-      response.on('close', () => reject(new Error('the watch ended before its snapshot')));
-      createInterface(response)
-        .on('error', reject)
-        .on('line', (line) => {
-          if (!line.startsWith('data:')) return;
-          events.push(JSON.parse(line.slice('data:'.length)) as WatchEvent);
-          resolve();
-        });
-    });
-    return { events, current: () => replay(events), ended: () => response.destroyed, close };
+    return follow(response, lazy);
   }
 
   /** The reply as a stream. */
@@ -114,25 +92,4 @@ function queryString(params: Params): string {
     Object.entries(params).map(([key, value]): [string, string] => [key, String(value)]),
   );
   return query.size > 0 ? `?${query}` : '';
-}
-
-export function replay(events: WatchEvent[]): Pick<View, 'nodes' | 'edges'> {
-  const nodes = new Map<string, Node>();
-  const edges = new Map<string, Edge>();
-  for (const event of events) {
-    if (event.type === 'snapshot') {
-      nodes.clear();
-      edges.clear();
-    } else {
-      for (const id of event.removed_nodes) nodes.delete(id);
-      for (const id of event.removed_edges) edges.delete(id);
-      for (const { id, metrics } of event.metrics) {
-        const node = nodes.get(id);
-        if (node) nodes.set(id, { ...node, metrics });
-      }
-    }
-    for (const node of event.nodes) nodes.set(node.id, node);
-    for (const edge of event.edges) edges.set(edge.id, edge);
-  }
-  return { nodes: [...nodes.values()], edges: [...edges.values()] };
 }

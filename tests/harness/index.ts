@@ -14,3 +14,4 @@ export * from './relay.ts';
 export type * from './schema.ts';
 export * from './shop.ts';
 export * from './views.ts';
+export type { Watch } from './watch.ts';

@@ -67,10 +67,3 @@ export async function unmirrored(): Promise<() => Promise<void>> {
   await lab('unmirrored');
   return mend;
 }
-
-/** `lab kubelet NODE [VERSION] [FLAG...]`. Returns a function that puts the usual kubelet back, as clean-up does. */
-export async function restartKubelet(node: string, ...versionAndFlags: string[]): Promise<() => Promise<void>> {
-  const restore = onCleanup(() => lab('kubelet', node));
-  await lab('kubelet', node, ...versionAndFlags);
-  return restore;
-}
