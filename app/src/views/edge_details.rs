@@ -58,7 +58,8 @@ pub fn edge(graph: &Snapshot, request: &Request, id: &str) -> Result<EdgeDetails
             .take(MOST_OBSERVATIONS)
             .map(|(link, leg, ends, counts)| observe(graph, link, leg, ends, counts))
             .collect(),
-        metrics: points(series, graph.at_ms),
+        // History keeps an edge's totals alone, and steps made from those would read as a quiet minute.
+        metrics: if graph.past.is_some() { Vec::new() } else { points(series, graph.at_ms) },
     })
 }
 

@@ -157,6 +157,17 @@ fn a_window_finds_the_edge_of_a_job_that_has_gone_and_adds_up_its_connections() 
 }
 
 #[test]
+fn a_past_edge_has_its_totals_and_no_made_up_steps() {
+    let folder = TempDir::new().unwrap();
+    let mut run = Run::new(&folder);
+    let live = run.tick(0);
+    let (request, id) = (Request::parse(Pods, &ViewParams::default()).unwrap(), &render(&live, Pods).edges[0].id);
+    let [live, past] = [live, run.store.moment(START).unwrap()].map(|graph| views::edge(&graph, &request, id).unwrap());
+    assert_eq!((past.edge.connections, past.metrics.len()), (live.edge.connections, 0));
+    assert!(live.metrics.iter().any(|point| point.opened > 0));
+}
+
+#[test]
 fn a_long_quiet_time_reads_back() {
     let folder = TempDir::new().unwrap();
     let mut run = Run::new(&folder);
