@@ -15,7 +15,8 @@ ENTRYPOINT ["/heddle"]
 CMD ["app", "--listen", "0.0.0.0:4040", "--data-dir", "/data"]
 
 FROM scratch AS demo-base
-COPY deploy/image/demo-service /bin/
+# A strict umask leaves a file readable by its owner alone.
+COPY --chown=65532:65532 deploy/image/demo-service /bin/
 ENV PATH=/bin
 USER 65532:65532
 ENTRYPOINT ["busybox", "sh", "/bin/demo-service"]
@@ -26,7 +27,7 @@ COPY ${PREBUILT}/heddle /
 
 FROM demo-base AS demo-prebuilt
 ARG PREBUILT=target/static/release
-COPY ${PREBUILT}/busybox /bin/
+COPY --chown=65532:65532 ${PREBUILT}/busybox /bin/
 
 FROM debian:bookworm-slim AS busybox
 RUN apt-get update && apt-get install -y --no-install-recommends busybox-static
