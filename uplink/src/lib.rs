@@ -66,7 +66,12 @@ impl Uplink {
     /// Reports until `shutdown`. Make the outbox's sections first, so that it knows to wait for them.
     pub async fn run(self, target: Target, shutdown: CancellationToken) {
         let mut socket = None;
-        shutdown.run_until_cancelled(self.keep_reporting(&target, &mut socket)).await;
+        tokio::select! {
+            // An app that stops at the same moment, as in `heddle run`, was not lost.
+            biased;
+            () = shutdown.cancelled() => {}
+            () = self.keep_reporting(&target, &mut socket) => {}
+        }
         if let Some(mut socket) = socket {
             // A courtesy: the app also notices a connection that just ends.
             let _ = timeout(Duration::from_secs(1), SinkExt::close(&mut socket)).await;
@@ -116,7 +121,7 @@ impl Uplink {
                     (last_heard, unanswered_ping) = (Instant::now(), None);
                     if let Some(reply) = reply_in(message)? {
                         if !reply.error.is_empty() {
-                            target.journal.warn(format!("the app refused a frame: {}", reply.error.escape_debug()));
+                            target.journal.warn(format!("the app refused a frame: {}", escaped(&reply.error)));
                         }
                         if let Some(calls) = self.calls.as_ref().filter(|_| !reply.call.is_empty()) {
                             let _ = calls.try_send(reply.call);
@@ -159,12 +164,17 @@ fn reply_in(message: Option<tokio_tungstenite::tungstenite::Result<Message>>) ->
             Reply::from_bytes(&bytes).map(Some).map_err(|_| "its reply is unreadable".into())
         }
         Some(Ok(Message::Close(Some(close)))) if !close.reason.is_empty() => {
-            Err(format!("it closed the connection: {}", close.reason.escape_debug()))
+            Err(format!("it closed the connection: {}", escaped(&close.reason)))
         }
         Some(Ok(Message::Close(_))) | None => Err("it closed the connection".into()),
         Some(Ok(_)) => Ok(None),
         Some(Err(error)) => Err(error.to_string()),
     }
+}
+
+/// The app's words, fit for one line of a log. Quotes need no escape there.
+fn escaped(text: &str) -> String {
+    text.chars().map(|c| if matches!(c, '\'' | '"') { c.to_string() } else { c.escape_debug().to_string() }).collect()
 }
 
 async fn send(socket: &mut Socket, frames: Vec<Frame>) -> Result<(), String> {

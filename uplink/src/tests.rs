@@ -80,6 +80,33 @@ async fn a_resync_or_a_new_connection_gets_a_snapshot() {
 }
 
 #[tokio::test]
+async fn an_app_that_stops_with_the_probe_is_not_logged_as_lost() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let target = Target::new(listener.local_addr().unwrap().to_string().parse().unwrap(), None);
+    let shutdown = CancellationToken::new();
+    let mut running = std::pin::pin!(Uplink::new(Hello::default()).run(target.clone(), shutdown.clone()));
+    let app = async {
+        let mut app = accept(&listener).await;
+        app.next().await.unwrap().unwrap();
+        app.close(None).await.unwrap();
+    };
+    tokio::select! {
+        () = app => {}
+        () = &mut running => panic!("it ended by itself"),
+    }
+    // The close is waiting by the time that the uplink runs again.
+    sleep(Duration::from_millis(50)).await;
+    shutdown.cancel();
+    running.await;
+    assert!(!format!("{:?}", target.journal).contains("lost the app"));
+}
+
+#[test]
+fn the_apps_words_keep_their_quotes_and_stay_on_one_line() {
+    assert_eq!(escaped("the probe's \"token\"\n\x1b"), r#"the probe's "token"\n\u{1b}"#);
+}
+
+#[tokio::test]
 async fn figures_go_as_seldom_as_the_app_asks() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let target = Target::new(listener.local_addr().unwrap().to_string().parse().unwrap(), None);
