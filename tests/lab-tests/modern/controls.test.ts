@@ -172,7 +172,11 @@ describe.concurrent('with every control on', () => {
     const [first] = await pods();
     expect(await act(chart.api, id, { control: 'restart' })).toMatchObject({ status: 200 });
     await eventually(async () => expect(await pods()).toEqual([expect.not.stringMatching(first)]));
-    expect(await act(chart.api, id, { control: 'scale', replicas: 0 })).toMatchObject({ status: 200 });
+    const scale = `${heddle()} control ${id} scale --replicas 0 --app ${chart.url} --api-token ${chart.apiToken}`;
+    const answer = (word) => tryOn('node1', 'sh', '-c', `echo ${word} | script -qec '${scale}' /dev/null`);
+    expect(await answer('n')).toMatchObject({ code: 1, stdout: expect.stringMatching(/Go on\?.*nothing was changed/s) });
+    expect((await get('deployment', 'fleet')).spec.replicas).toBe(1);
+    expect(await answer('y')).toMatchObject({ code: 0 });
     await eventually(async () => expect(await pods()).toEqual([]));
   });
 });
