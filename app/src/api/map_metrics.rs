@@ -43,7 +43,7 @@ pub(super) fn of(graph: &Snapshot) -> Result<Registry, views::Error> {
         registry.register(name, help, family);
     };
 
-    let everything = ViewParams { limit: Some(200_000), ..ViewParams::default() };
+    let everything = ViewParams { limit: Some(views::MAX_LIMIT), ..ViewParams::default() };
     let mut view = views::render(graph, &Request::parse(ViewName::Workloads, &everything)?)?;
     view.edges.retain(|edge| !edge.stale);
     view.edges.sort_by_key(|edge| Reverse((edge.state, edge.connections)));

@@ -79,7 +79,7 @@ pub struct EdgeDetails {
     /// The busiest first.
     pub observations: Vec<Observation>,
     pub observations_omitted: usize,
-    /// The last minute in steps of five seconds, oldest first.
+    /// The last minute in steps of five seconds, oldest first. Empty in the past.
     pub metrics: Vec<TrafficPoint>,
 }
 

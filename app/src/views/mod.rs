@@ -27,7 +27,7 @@ pub use describe::{describe, node_kind};
 pub use edge_details::edge;
 pub use facts::of as facts;
 pub use node_details::node;
-pub use request::{Error, Request};
+pub use request::{Error, MAX_LIMIT, Request};
 
 use crate::graph::Snapshot;
 use crate::query;

@@ -7,7 +7,7 @@ use crate::query::Query;
 use crate::schema::{Span, ViewName, ViewParams};
 
 const DEFAULT_LIMIT: usize = 10_000;
-const MAX_LIMIT: usize = 200_000;
+pub const MAX_LIMIT: usize = 200_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -9,10 +9,7 @@ use super::Options;
 use crate::api::problem::problem;
 use crate::graph::Snapshot;
 use crate::schema::{Condition, Edge, Node, NodeKind, Problem, ViewName, ViewParams};
-use crate::views::{self, Request};
-
-/// The most that a view gives.
-const MOST_NODES: usize = 200_000;
+use crate::views::{self, MAX_LIMIT, Request};
 
 pub struct Topology {
     pub id: &'static str,
@@ -114,7 +111,7 @@ impl Topology {
     pub fn select(&self, graph: &Snapshot, options: &Options) -> Result<Selection, Problem> {
         let selection = self.select_some(graph, options)?;
         if selection.omitted > 0 {
-            let detail = format!("{} has over {MOST_NODES} nodes; narrow it with `namespace` or `q`", self.id);
+            let detail = format!("{} has over {MAX_LIMIT} nodes; narrow it with `namespace` or `q`", self.id);
             return Err(problem(StatusCode::BAD_REQUEST, detail));
         }
         Ok(selection)
@@ -125,7 +122,7 @@ impl Topology {
         let is = |id, value| chosen.contains(&(id, value));
         let namespace = options.get("namespace").filter(|_| self.has_namespaces()).cloned();
         let [q, cluster] = ["q", "cluster"].map(|name| options.get(name).cloned());
-        let params = ViewParams { q, cluster, namespace, limit: Some(MOST_NODES), ..Default::default() };
+        let params = ViewParams { q, cluster, namespace, limit: Some(MAX_LIMIT), ..Default::default() };
         let view = views::render(graph, &Request::parse(self.view, &params)?)?;
         let (mut nodes, mut edges) = (view.nodes, view.edges);
         let owned = nodes.iter().filter(|node| self.owns(node)).count();
