@@ -775,7 +775,7 @@ export interface components {
         };
         EdgeDetails: {
             edge: components["schemas"]["Edge"];
-            /** @description The last minute in steps of five seconds, oldest first. */
+            /** @description The last minute in steps of five seconds, oldest first. Empty in the past. */
             metrics: components["schemas"]["TrafficPoint"][];
             /** @description The busiest first. */
             observations: components["schemas"]["Observation"][];
