@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use heddle_model::Kind;
 use prost::Message;
 
 use super::format::Index;
@@ -100,7 +101,8 @@ impl Recorder {
         let path =
             self.store.path(&Segment { first_ms: now_ms, last_ms: now_ms, bytes: 0, unsealed: Some(index.clone()) });
         self.store.write_format()?;
-        let opened = Writer::create(&path).and_then(|mut writer| {
+        let nodes: usize = Kind::ALL.map(|kind| graph.count(kind)).iter().sum();
+        let opened = Writer::create(&path, nodes + graph.flows().len()).and_then(|mut writer| {
             if graph.flows().len() > MOST_FLOWS_AT_LEISURE {
                 writer.hurry()?;
             }

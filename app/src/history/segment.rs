@@ -17,8 +17,11 @@ pub const HEADER_BYTES: u64 = 12;
 const BLOCK_HEADER_BYTES: usize = 20;
 /// The time of the block that holds the index.
 const INDEX_TIME: i64 = i64::MAX;
-/// Steps repeat much of the first, so the stream looks back 8 MiB.
-const WINDOW_LOG: u32 = 23;
+/// Steps repeat much of the first, so the stream looks back over several times its size. That much memory fills as
+/// the segment is written, so a small map is given no more than it can use.
+const WINDOW_PER_ITEM: usize = 2 << 10;
+const LEAST_WINDOW: usize = 256 << 10;
+const MOST_WINDOW: usize = 8 << 20;
 const LEVEL: i32 = 6;
 
 pub struct Writer {
@@ -30,9 +33,10 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn create(path: &Path) -> io::Result<Self> {
+    /// For a map of about this many nodes and flows.
+    pub fn create(path: &Path, items: usize) -> io::Result<Self> {
         let mut stream = Encoder::new(Vec::new(), LEVEL)?;
-        stream.window_log(WINDOW_LOG)?;
+        stream.window_log(items.saturating_mul(WINDOW_PER_ITEM).clamp(LEAST_WINDOW, MOST_WINDOW).ilog2())?;
         let mut file = File::create_new(path)?;
         file.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
         Ok(Self { file, stream, parts: Vec::new(), bytes: HEADER_BYTES })
