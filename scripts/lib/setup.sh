@@ -11,7 +11,15 @@ say() { echo "${0##*/}: $*" >&2; }
 
 can_be_root() { ((EUID == 0)) || { command -v sudo >/dev/null && { sudo -n true 2>/dev/null || sudo -v; }; }; }
 
-as_root() { if ((EUID == 0)); then "$@"; else sudo --preserve-env env "PATH=$PATH" "$@"; fi; }
+# With the caller's Rust but root's own home, since what root leaves in the caller's would lock them out of it.
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  else
+    sudo --preserve-env --set-home env -u XDG_CONFIG_HOME -u XDG_CACHE_HOME -u XDG_DATA_HOME -u XDG_RUNTIME_DIR \
+      "PATH=$PATH" "RUSTUP_HOME=${RUSTUP_HOME:-$HOME/.rustup}" "CARGO_HOME=${CARGO_HOME:-$HOME/.cargo}" "$@"
+  fi
+}
 
 at_least() { [ "$(printf '%s\n' "$1" "$2" | sort -V | head -1)" = "$2" ]; } # at_least VERSION MINIMUM
 
