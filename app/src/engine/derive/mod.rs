@@ -12,7 +12,7 @@ mod routes;
 
 use std::cell::RefCell;
 
-use heddle_model::{NodeId, Record};
+use heddle_model::{Kind, NodeId, Record};
 use ipnet::IpNet;
 
 use super::drafts::Drafts;
@@ -117,10 +117,12 @@ impl<'a> Reader<'a> {
         self.filed(topic).iter().filter_map(move |fact| Some((fact, pick(fact.record())?)))
     }
 
-    /// A node that another fact derives, if it exists.
+    /// A node that a fact of an earlier stage derives, if it exists. The stand-in for an unlisted container is
+    /// not one: processes and flows draft it, and one that found its own would withdraw it, without end.
     fn end(&self, id: NodeId) -> Option<End> {
         self.derived.borrow_mut().read.push(Topic::Place(id).digest() as Tag);
-        self.nodes?.best(id).map(|node| End { id, place: node.place.clone() })
+        let stands_in = |node: &Node| id.kind() == Kind::Container && node.facts.is_empty();
+        self.nodes?.best(id).filter(|node| !stands_in(node)).map(|node| End { id, place: node.place.clone() })
     }
 
     fn draft(&self, node: Node) -> End {

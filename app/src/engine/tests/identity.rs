@@ -199,3 +199,30 @@ fn clusters_with_the_same_addresses_never_mix() {
     assert_eq!(world.edges(Pods), alone);
     assert!(world.edges(Processes).contains(&"curl -> Private addresses:5432 x1".to_owned()));
 }
+
+/// A deleted pod's sources let go of it one by one, in any order.
+#[test]
+fn derivation_ends_whichever_parts_of_a_deleted_pod_are_left() {
+    for gone in 0..32 {
+        let (world, doomed) = (&mut World::shop(), pod(meta("shop", "doomed"), "node1", Some("10.1.1.50")));
+        let owner = world.run_pod(&doomed, 50, 50, "lingering");
+        world.put_traffic("node1", call(50, owner, "10.1.1.50", "10.1.2.30:5432"), &opened(1));
+        world.graph();
+        let key = Record::from(doomed.clone()).key();
+        for (bit, probe) in [(1, "watcher"), (2, "node1")] {
+            world.remove(probe, |it| gone & bit != 0 && *it == key);
+        }
+        world.remove("node1", |it| gone & 4 != 0 && *it == Record::from(process(50, "", "")).key());
+        for record in runtime_of(&doomed) {
+            match record {
+                Record::Sandbox(it) if gone & 8 != 0 => _ = world.put("node1", Sandbox { ready: false, ..*it }),
+                Record::Container(it) if gone & 16 != 0 => {
+                    world.put("node1", Container { state: ContainerState::Exited.into(), exit_code: Some(0), ..*it });
+                }
+                _ => {}
+            }
+        }
+        assert_eq!(names(&world.view(Processes)).contains(&"lingering"), gone & 4 == 0 || gone & 27 != 27, "{gone}");
+        assert_eq!(names(&world.view(Pods)).contains(&"doomed"), gone & 27 != 27, "{gone}");
+    }
+}
