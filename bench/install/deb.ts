@@ -20,7 +20,7 @@ export async function tryDeb(host: string, downloads: string, seeMap: () => Prom
   };
 
   await first.run(`${INSTALL}; sudo systemctl enable --now ${UNITS}`);
-  await first.run(`sudo systemd-analyze verify ${UNITS.replaceAll(/\S+/g, '$&.service')}; man heddle-probe | grep -e --allow-logs`);
+  await first.run(`sudo systemd-analyze verify --man=no ${UNITS.replaceAll(/\S+/g, '$&.service')}; zgrep -F 'allow\\-logs' /usr/share/man/man1/heddle-probe.1.gz`);
   await seeMap().catch(explain);
   deepStrictEqual(await first.run('sudo stat -c "%U %a" /var/lib/heddle/probe-token'), 'heddle 600');
 
