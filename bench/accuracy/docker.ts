@@ -4,7 +4,7 @@ import { address, address6, docker, eventually, on, runContainer } from '../../t
 import { type Client, FIRST_PORT, PORTS, PUBLISHED, ROUNDS, type Scenario } from './scenario.ts';
 import { installTraffic, TRAFFIC } from './traffic.ts';
 
-async function server(host: string, name: string, ...flags: string[]) {
+export async function server(host: string, name: string, ...flags: string[]) {
   await runContainer(host, name, '--stop-timeout=0', ...flags, TRAFFIC, 'traffic', 'serve', name, ...PORTS);
   await eventually(async () => (await docker(host, 'logs', name)) === 'ready');
   const format = '{{range .NetworkSettings.Networks}}{{.IPAddress}} {{.GlobalIPv6Address}}{{end}}';
