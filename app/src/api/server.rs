@@ -132,12 +132,13 @@ impl App {
         tracing::info!("listening on {url}");
 
         // The engine outlives every request, watch and probe connection, as each holds a sender to it.
-        let mut engine_ended = std::pin::pin!(async { while snapshots.changed().await.is_ok() {} });
+        let mut engine_ended = std::pin::pin!(engine::ended(&mut snapshots));
         tokio::select! {
             biased;
             () = shutdown.cancelled() => {}
-            () = &mut engine_ended => {
+            ended = &mut engine_ended => {
                 shutdown.cancel();
+                ended?;
                 bail!("the graph engine failed, so the map would no longer be true");
             }
         }

@@ -18,6 +18,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod watchdog;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -28,6 +29,7 @@ pub use facts::Facts;
 pub use probe::{EXPIRE_AFTER_MS, Probe, STALE_AFTER_MS};
 pub use runner::spawn;
 pub use topic::Topic;
+pub use watchdog::ended;
 
 use crate::findings::{Doctor, Mute};
 use crate::graph::{Snapshot, Speaker};
