@@ -122,7 +122,7 @@ impl Cells {
         if old.map(Arc::as_ptr) == best.as_ref().map(Arc::as_ptr) {
             return;
         }
-        let moved = old.map(|node| &node.place) != best.as_ref().map(|node| &node.place);
+        let moved = old.map(|node| (&node.place, node.stage)) != best.as_ref().map(|node| (&node.place, node.stage));
         graph.set_node(id, best);
         self.changed.extend(moved.then(|| Topic::Place(id).digest() as Tag));
     }

@@ -1,5 +1,8 @@
 //! Many facts can describe one node, as each pod does its namespace. The best informed draft is shown.
+//!
+//! The earliest stage's drafts rank first, so that no stage can change what it reads, or what an earlier one does.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -46,7 +49,8 @@ impl Drafts {
         let rivals = self.0.get_mut(&id)?;
         let best = (0..rivals.len()).max_by_key(|&index| {
             let node = &rivals[index].0;
-            (!node.unprobed, !node.transient, node.facts.len(), &node.name, &node.subkind, &node.state, &node.place)
+            let informed = (!node.unprobed, !node.transient, node.facts.len());
+            (Reverse(node.stage), informed, &node.name, &node.subkind, &node.state, &node.place)
         });
         let Some(best) = best else {
             self.0.remove(&id);

@@ -21,6 +21,8 @@ pub struct Node {
     pub unprobed: bool,
     /// It is shown only while it has an edge: an outside network, or folded exited processes.
     pub transient: bool,
+    /// The stage of derivation that made it. Only later stages can read it.
+    pub stage: u8,
     pub pod: Option<Box<PodIdentity>>,
     pub restarts: Option<u32>,
     pub resources: Resources,
@@ -38,6 +40,7 @@ impl Node {
             state,
             unprobed: false,
             transient: false,
+            stage: 0,
             pod: None,
             restarts: None,
             resources: Resources::default(),

@@ -126,9 +126,7 @@ impl<'a> Reader<'a> {
         let mut legs = SmallVec::new();
         for (span, present) in during.eras(&holders) {
             let source = match self.one_holder(&present) {
-                None if holders.is_empty() && self.is_outside(&at.origin.cluster, client) => {
-                    Some((self.outside(at.origin, client, "", true), Evidence::Exact))
-                }
+                None if holders.is_empty() => self.outside(at.origin, client, "", true).zip(Some(Evidence::Exact)),
                 None => None,
                 Some(holder) => {
                     let mut probes = present.iter().filter_map(|holder| holder.inside);

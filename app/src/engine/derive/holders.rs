@@ -128,7 +128,7 @@ impl<'a> Reader<'a> {
 
     /// Whether an address without a holder is outside. One that belongs to the pods of a probed node is not:
     /// either nothing has it, or that probe's word is still on its way.
-    pub(super) fn is_outside(&self, cluster: &str, ip: Ip) -> bool {
+    fn is_outside(&self, cluster: &str, ip: Ip) -> bool {
         let ranges = self.records(Topic::PodRange(cluster, block(ip.addr())), Record::as_node);
         let by_range = ranges.filter(|(_, node)| pod_ranges(node).any(|range| range.contains(&ip.addr())));
         let by_pod = self.records(Topic::Address(cluster, ip), Record::as_pod).map(|(_, pod)| &*pod.node_name);
@@ -136,8 +136,11 @@ impl<'a> Reader<'a> {
         !nodes.flat_map(|name| self.hosts_named(cluster, name)).any(|host| self.source_works(host, "connections"))
     }
 
-    /// The node for an address that is outside. Callers and callees are kept apart.
-    pub(super) fn outside(&self, origin: &Origin, ip: Ip, name: &str, inbound: bool) -> End {
+    /// The node for an address without a holder, if it is outside. Callers and callees are kept apart.
+    pub(super) fn outside(&self, origin: &Origin, ip: Ip, name: &str, inbound: bool) -> Option<End> {
+        if !self.is_outside(&origin.cluster, ip) {
+            return None;
+        }
         let addr = ip.addr();
         let named = self
             .networks
@@ -152,7 +155,7 @@ impl<'a> Reader<'a> {
             None if is_private(addr) => ("private", "Private addresses"),
             None => ("internet", "Internet"),
         };
-        self.draft_outside(origin, subkind, name, inbound)
+        Some(self.draft_outside(origin, subkind, name, inbound))
     }
 
     pub(super) fn draft_outside(&self, origin: &Origin, subkind: &'static str, name: &str, inbound: bool) -> End {

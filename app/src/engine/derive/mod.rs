@@ -12,7 +12,7 @@ mod routes;
 
 use std::cell::RefCell;
 
-use heddle_model::{Kind, NodeId, Record};
+use heddle_model::{NodeId, Record};
 use ipnet::IpNet;
 
 use super::drafts::Drafts;
@@ -33,7 +33,7 @@ pub struct Derived {
 
 pub const STAGES: usize = 6;
 
-/// A fact reads only the nodes of earlier stages, so derivation ends.
+/// A fact can read only the nodes of earlier stages, so derivation ends.
 pub fn stage(record: &Record) -> u8 {
     match record {
         Record::Host(_) | Record::Node(_) | Record::Namespace(_) | Record::Service(_) | Record::Controller(_) => 1,
@@ -49,21 +49,24 @@ pub struct Reader<'a> {
     /// Absent for a reader that only looks facts up.
     nodes: Option<&'a Drafts>,
     networks: &'a [(String, IpNet)],
+    /// Of the fact that is being derived.
+    stage: u8,
     derived: RefCell<Derived>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(facts: &'a Facts) -> Self {
-        Self { facts, nodes: None, networks: &[], derived: RefCell::default() }
+        Self { facts, nodes: None, networks: &[], stage: 0, derived: RefCell::default() }
     }
 
     pub(super) fn deriving(facts: &'a Facts, nodes: &'a Drafts, networks: &'a [(String, IpNet)]) -> Self {
         let derived = Derived { read: Vec::with_capacity(32), ..Derived::default() };
-        Self { facts, nodes: Some(nodes), networks, derived: derived.into() }
+        Self { facts, nodes: Some(nodes), networks, stage: 0, derived: derived.into() }
     }
 
-    pub(super) fn derive(self, id: FactId) -> Derived {
+    pub(super) fn derive(mut self, id: FactId) -> Derived {
         if let Some(fact) = self.facts.get(id) {
+            self.stage = stage(fact.record());
             match fact.origin.host {
                 Some(host) => self.derive_on_host(host, fact),
                 None => self.derive_in_cluster(fact),
@@ -117,17 +120,15 @@ impl<'a> Reader<'a> {
         self.filed(topic).iter().filter_map(move |fact| Some((fact, pick(fact.record())?)))
     }
 
-    /// A node that a fact of an earlier stage derives, if it exists. The stand-in for an unlisted container is
-    /// not one: processes and flows draft it, and one that found its own would withdraw it, without end.
+    /// A node that a fact of an earlier stage derives, if it exists.
     fn end(&self, id: NodeId) -> Option<End> {
         self.derived.borrow_mut().read.push(Topic::Place(id).digest() as Tag);
-        let stands_in = |node: &Node| id.kind() == Kind::Container && node.facts.is_empty();
-        self.nodes?.best(id).filter(|node| !stands_in(node)).map(|node| End { id, place: node.place.clone() })
+        self.nodes?.best(id).filter(|node| node.stage < self.stage).map(|node| End { id, place: node.place.clone() })
     }
 
     fn draft(&self, node: Node) -> End {
         let end = End { id: node.id, place: node.place.clone() };
-        self.derived.borrow_mut().nodes.push(node);
+        self.derived.borrow_mut().nodes.push(Node { stage: self.stage, ..node });
         end
     }
 

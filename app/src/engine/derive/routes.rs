@@ -61,13 +61,10 @@ impl<'a> Reader<'a> {
         if let Some(service) = self.service_at(origin, call.protocol, server) {
             return vec![Arrival::at(during, self.end(service.service), server, Evidence::Exact)];
         }
-        if holders.is_empty() && self.is_outside(&origin.cluster, server.ip) {
-            return vec![Arrival::at(
-                during,
-                Some(self.outside(origin, server.ip, call.name, false)),
-                server,
-                Evidence::Exact,
-            )];
+        if holders.is_empty()
+            && let Some(outside) = self.outside(origin, server.ip, call.name, false)
+        {
+            return vec![Arrival::at(during, Some(outside), server, Evidence::Exact)];
         }
         let era = |(span, present): (Span, Vec<&Holder<'a>>)| match self.one_holder(&present) {
             Some(holder) => self.arrivals_at(call, holder, span),

@@ -34,7 +34,7 @@ fn step() -> impl Strategy<Value = Step> {
 
 type Said = (String, Record, Option<Traffic>);
 
-/// The shop with a clone, a node port and a reused address, and all that its probes might say.
+/// The shop with a clone, a deleted pod, a node port and a reused address, and all that its probes might say.
 fn setting() -> (World, Vec<Said>) {
     let mut world = World::shop();
     let machine_of_node2 =
@@ -43,6 +43,11 @@ fn setting() -> (World, Vec<Said>) {
     world.put_all("clone", machine("10.0.0.9", "docker"));
     world.put("clone", Kubelet { node_name: "node2".into(), ..Kubelet::default() });
     world.put_all("clone", runtime_of(&static_pod("node2")));
+    let doomed = pod(meta("shop", "doomed"), "node1", Some("10.1.1.50"));
+    let lingering = world.run_pod(&doomed, 50, 50, "lingering");
+    world.put_traffic("node1", call(50, lingering, "10.1.1.50", "10.1.2.30:5432"), &opened(1));
+    world.put_traffic("node1", call(50, exited("wget", "doomed-main"), "10.1.1.50", "10.1.2.30:5432"), &opened(1));
+    ["watcher", "node1"].iter().for_each(|probe| world.remove(probe, |key| *key == Record::from(doomed.clone()).key()));
     world.put("watcher", pod(meta("shop", "far"), "node3", Some("10.1.3.5")));
     world.put_traffic("node2", accepted(30, exited("db", "db-0-main"), "10.1.3.5", "10.1.2.30:5432"), &opened(2));
     world.put_traffic("node2", call(30, exited("wget", "db-0-main"), "10.1.2.30", "10.0.0.1:30080"), &opened(10));
@@ -69,6 +74,7 @@ fn setting() -> (World, Vec<Said>) {
                 Record::Container(it) => {
                     Some(Container { state: ContainerState::Exited.into(), ..(**it).clone() }.into())
                 }
+                Record::Sandbox(it) => Some(Sandbox { ready: false, ..(**it).clone() }.into()),
                 Record::Kubelet(it) => Some(Kubelet { node_name: "node3".into(), ..(**it).clone() }.into()),
                 Record::Address(it) => Some(Address { until_ms: START - 20_000, ..(**it).clone() }.into()),
                 Record::Flow(_) => Some(record.clone()),
