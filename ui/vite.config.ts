@@ -12,5 +12,6 @@ export default defineConfig({
   },
   worker: { format: 'es' },
   test: { testTimeout: 120_000 },
-  server: { proxy: { '/api': 'http://127.0.0.1:4040' } },
+  // Terminals are WebSockets, which the app takes only from a page of the host that the request names.
+  server: { proxy: { '/api': { target: 'http://127.0.0.1:4040', ws: true } } },
 });
