@@ -4,11 +4,12 @@
 import { cleanUp, logTails, shop, sleep, startApp, startProbe, useLab } from '../../tests/harness/index.ts';
 import { replacePod } from './churn.ts';
 import { awaitTruth } from './truth.ts';
-import { judge, read, type Reading } from './usage.ts';
+import { judge, latest, read, type Reading } from './usage.ts';
 
 const TICK_MS = 5000;
 const TICKS_PER_POD = 4;
 const TICKS_PER_RESTART = 13;
+const TICKS_PER_LINE = 60;
 
 const minutes = Number(process.argv[2] ?? 60);
 if (!(minutes >= 2)) throw new Error(`give the length in minutes, at least 2, not '${process.argv[2]}'`);
@@ -32,6 +33,7 @@ async function soak(): Promise<boolean> {
       if (!process.running()) throw new Error(`the ${name} exited with ${await process.exited}`);
       readings.push(read(process));
     }
+    if (tick % TICKS_PER_LINE === 0) console.log(`${Math.ceil((end - Date.now()) / 60_000)} minutes left: ${latest(series)}`);
     if (tick % TICKS_PER_POD === 0 && (await replacePod(done.pods))) done.pods++;
     if (tick % TICKS_PER_RESTART === 0) {
       await restarted.stop(done.restarts++ % 2 === 0 ? 'SIGKILL' : 'SIGTERM');

@@ -10,6 +10,11 @@ export interface Reading {
   descriptors: number;
 }
 
+interface Series {
+  name: string;
+  readings: Reading[];
+}
+
 /** How much more than `before` still counts as flat. */
 const SLACK: Record<keyof Reading, (before: number) => number> = {
   mebibytes: (before) => Math.max(before / 10, 2),
@@ -21,8 +26,13 @@ export function read({ machinePid }: Process): Reading {
   return { mebibytes: Number(kibibytes) / 1024, descriptors: readdirSync(`/proc/${machinePid}/fd`).length };
 }
 
+export function latest(series: Series[]): string {
+  const words = ({ mebibytes, descriptors }: Reading) => `${mebibytes.toFixed(1)} MiB, ${descriptors} descriptors`;
+  return series.map(({ name, readings }) => [name, ...readings.slice(-1).map(words)].join(' ')).join('; ');
+}
+
 /** Prints the median of each quarter of the run. The first is the warm-up, so the last is held to the second. */
-export function judge(series: { name: string; readings: Reading[] }[]): boolean {
+export function judge(series: Series[]): boolean {
   console.log('| Process | Measure | 1st quarter | 2nd | 3rd | 4th | |\n| --- | --- | --- | --- | --- | --- | --- |');
   const verdicts = series.flatMap(({ name, readings }) =>
     (['mebibytes', 'descriptors'] as const).map((measure) => {
