@@ -8,6 +8,8 @@ use crate::schema::Span;
 
 /// Any of these, unquoted, makes a value a regular expression.
 pub const SIGNS: &str = "|^$[(?\\";
+/// Compiling recurses once for each level, so a deeper expression could overflow the stack.
+const MOST_LEVELS: u32 = 64;
 
 /// Matches any of `values`, in either case. A value with a `*` covers the whole text, and a regular expression any
 /// part of it.
@@ -18,8 +20,9 @@ pub fn pattern(values: &[&[Letter]], whole: bool, span: &Span) -> Result<Regex, 
         // A name may hold such signs itself, so the plain reading counts too.
         [Some(plain), expression(value)].into_iter().flatten()
     });
-    build(&branches.collect::<Vec<_>>().join("|"))
-        .map_err(|_| Error::new(span.clone(), "this term is too complex; use fewer alternatives or fewer *"))
+    build(&branches.collect::<Vec<_>>().join("|")).map_err(|_| {
+        Error::new(span.clone(), "this term is too complex; use fewer alternatives, fewer * or less nesting")
+    })
 }
 
 /// Cuts a value at its commas, unless they are part of a regular expression.
@@ -45,9 +48,12 @@ pub fn part_of_key(name: &[Letter]) -> Option<Regex> {
 fn expression(value: &[Letter]) -> Option<String> {
     let spelt = |it: &Letter| if it.quoted { regex::escape(&it.char.to_string()) } else { it.char.to_string() };
     let source: String = is_regex(value).then(|| value.iter().map(spelt).collect())?;
-    (!matches!(build(&source), Err(regex::Error::Syntax(_)))).then(|| format!("(?:{source})"))
+    // This parser does not recurse. One that is valid but too deep is for `build` to refuse.
+    let mut parser = regex_syntax::ParserBuilder::new().nest_limit(u32::MAX).build();
+    parser.parse(&source).is_ok().then(|| format!("(?:{source})"))
 }
 
 fn build(source: &str) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(source).case_insensitive(true).dot_matches_new_line(true).size_limit(1 << 20).build()
+    let mut builder = RegexBuilder::new(source);
+    builder.case_insensitive(true).dot_matches_new_line(true).size_limit(1 << 20).nest_limit(MOST_LEVELS).build()
 }

@@ -191,6 +191,19 @@ fn negation_binds_tightest_and_or_loosest() {
 }
 
 #[test]
+fn a_deep_regular_expression_is_refused_and_overflows_no_stack() {
+    let repeated = |levels| format!("^web{}", "+".repeat(levels));
+    let grouped = |levels| format!("w{}eb{}", "(".repeat(levels), ")".repeat(levels));
+    let classes = |levels| format!("^{}w{}", "[".repeat(levels), "]".repeat(levels));
+    for nested in [repeated, grouped, classes] {
+        check(&[(&nested(55), "web-1")]);
+        for levels in [70, 240, 2000] {
+            assert!(Query::parse(&nested(levels)).unwrap_err().message.contains("less nesting"), "{levels}");
+        }
+    }
+}
+
+#[test]
 fn errors_point_at_the_place_and_say_what_to_write() {
     let (long, many, deep) = ("x".repeat(MAX_LENGTH) + "yz", "a ".repeat(MAX_TERMS) + "b", "-".repeat(17) + "a");
     for (text, place, advice) in [
