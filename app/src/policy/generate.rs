@@ -7,7 +7,8 @@ use heddle_model::{Kind, NodeId, Protocol};
 use ipnet::IpNet;
 
 use super::flows::{Cluster, NAME_LABEL, Observed};
-use super::manifest::{self, Block, Metadata, Peer, Policy, Port, PortName, Rule, Selector, Spec, Way};
+use super::manifest::{Block, Metadata, Peer, Policy, Port, PortName, Rule, Selector, Spec, Way};
+use super::yaml;
 use crate::graph::{Node, Snapshot};
 use crate::schema::Policies;
 use crate::views::Error;
@@ -92,7 +93,7 @@ pub fn generate(graph: &Snapshot, namespace: &str, cluster: Option<&str>) -> Res
         })
         .collect();
     let warnings = super::blind_spots(graph, cluster.name).into_iter().chain(author.warnings).collect();
-    Ok(Policies { cluster: cluster.name.to_owned(), count: policies.len(), yaml: manifest::write(&policies), warnings })
+    Ok(Policies { cluster: cluster.name.to_owned(), count: policies.len(), yaml: yaml::write(&policies), warnings })
 }
 
 impl<'a> Author<'a> {

@@ -92,8 +92,7 @@ pub enum PortName {
 /// The policies in YAML or JSON: documents or lists, among which objects of other kinds are passed over.
 pub fn read(text: &str) -> Result<Vec<Policy>, String> {
     let mut policies = Vec::new();
-    for document in serde_yaml_ng::Deserializer::from_str(text.trim_start_matches('\u{feff}')) {
-        let mut document = Value::deserialize(document).map_err(|error| format!("the file is not YAML: {error}"))?;
+    for mut document in super::yaml::read(text)? {
         let objects = match document.get_mut("items").map(Value::take) {
             Some(Value::Array(items)) => items,
             _ => vec![document],
@@ -128,40 +127,4 @@ fn validate(Policy { spec, .. }: &Policy) -> Result<(), String> {
         Some(unknown) => Err(format!("{unknown:?} is not an operator of a selector")),
         None => Ok(()),
     }
-}
-
-/// YAML documents. Kubernetes reads YAML 1.1, where a bare `on` or `y` is no string, so this quotes what libraries do not.
-pub fn write(policies: &[Policy]) -> String {
-    let document = |policy| lines(&serde_json::to_value(policy).unwrap_or_default()).join("\n") + "\n";
-    policies.iter().map(document).collect::<Vec<_>>().join("---\n")
-}
-
-fn lines(value: &Value) -> Vec<String> {
-    let nested = |value: &Value| {
-        value.as_array().is_some_and(|it| !it.is_empty())
-            || value.as_object().is_some_and(|it| it.values().any(|it| !it.is_null()))
-    };
-    let indent = |lines: Vec<String>, first: &'static str| {
-        lines.into_iter().enumerate().map(move |(n, line)| format!("{}{line}", if n == 0 { first } else { "  " }))
-    };
-    let field = |(key, value): (&String, &Value)| match nested(value) {
-        true => [format!("{}:", scalar(key))].into_iter().chain(indent(lines(value), "  ")).collect(),
-        false => vec![format!("{}: {}", scalar(key), lines(value).concat())],
-    };
-    match value {
-        Value::Array(items) if nested(value) => items.iter().flat_map(|item| indent(lines(item), "- ")).collect(),
-        Value::Object(fields) if nested(value) => {
-            fields.iter().filter(|(_, value)| !value.is_null()).flat_map(field).collect()
-        }
-        Value::Object(_) => vec!["{}".into()],
-        Value::String(text) => vec![scalar(text)],
-        other => vec![other.to_string()],
-    }
-}
-
-fn scalar(text: &str) -> String {
-    let simple = text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-    let special = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"].contains(&&*text.to_lowercase());
-    if simple && !special { text.to_owned() } else { Value::from(text).to_string() }
 }

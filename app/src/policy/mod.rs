@@ -7,6 +7,7 @@ mod judge;
 mod manifest;
 #[cfg(test)]
 mod tests;
+mod yaml;
 
 use std::collections::BTreeSet;
 

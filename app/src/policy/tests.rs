@@ -107,11 +107,7 @@ fn policies_allow_what_was_observed_and_nothing_new() {
     world.put_traffic("node1", entry, &opened(1));
     let made = generate(&world.graph(), "shop", None).unwrap();
     assert_eq!(made.count, 3);
-    assert!(
-        made.yaml.contains("cidr: \"10.0.0.2/32\"") && made.yaml.contains("cidr: \"10.0.0.1/32\""),
-        "{}",
-        made.yaml
-    );
+    assert!(made.yaml.contains("cidr: 10.0.0.2/32") && made.yaml.contains("cidr: 10.0.0.1/32"), "{}", made.yaml);
     assert!(
         made.warnings.iter().any(|it| it.starts_with("kube-system/node-agent is on its host's network")),
         "{:?}",

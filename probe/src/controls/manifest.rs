@@ -16,7 +16,9 @@ pub fn yaml(mut object: Value, allow_env: &[String]) -> Result<String, Failure> 
     let mut environment = Vec::new();
     collect_environment(&object, &mut environment);
     Redactor { environment, allow_env }.value(&mut object);
-    serde_yaml_ng::to_string(&object).map_err(|_| Cause::Upstream.because("the object cannot be written as YAML"))
+    let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
+    serde_saphyr::to_string_with_options(&object, options)
+        .map_err(|_| Cause::Upstream.because("the object cannot be written as YAML"))
 }
 
 fn collect_environment(value: &Value, found: &mut Vec<String>) {

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use heddle_model::report::Kubelet;
 use heddle_model::{Outbox, Record, Section};
+use serde_saphyr::DuplicateKeyPolicy;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -98,5 +99,6 @@ fn node_name(raw: &str) -> Option<String> {
 
 /// A component's configuration file; null if it is malformed.
 fn settings(file: &[u8]) -> serde_json::Value {
-    serde_yaml_ng::from_slice(file).unwrap_or_default()
+    let options = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::PassThrough, emit_comments: false };
+    serde_saphyr::from_slice_with_options(file, options).unwrap_or_default()
 }

@@ -47,6 +47,8 @@ mod tests {
         let hostname = rustix::system::uname().nodename().to_str().unwrap().to_lowercase();
         assert_eq!(name("kube-proxy --config=/conf --hostname-override A", "hostnameOverride: b").unwrap(), "a");
         assert_eq!(name("kube-proxy --config=/conf", r#"{"hostnameOverride": " B "}"#).unwrap(), "b");
+        let edited = format!("hostnameOverride: a\nhostnameOverride:\n{}  c", "  # a note\n".repeat(100));
+        assert_eq!(name("kube-proxy --config=/conf", &edited).unwrap(), "c");
         assert_eq!(name("kube-proxy --config=/conf", r#"hostnameOverride: """#).unwrap(), hostname);
     }
 
