@@ -1,6 +1,6 @@
 //! The observed flows that given policies would block.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::flows::Cluster;
 use super::manifest::{self, Way};
@@ -9,12 +9,16 @@ use crate::graph::Snapshot;
 use crate::schema::{BlockedFlow, PolicyCheck};
 use crate::views::Error;
 
+/// Without a limit, a reply would be as large as the file times the number of flows.
+const MOST_NAMES: usize = 20;
+
 /// `namespace` is that of the policies that name none.
 pub fn check(graph: &Snapshot, text: &str, namespace: &str, cluster: Option<&str>) -> Result<PolicyCheck, Error> {
     let mut policies = manifest::read(text).map_err(invalid)?;
     for policy in &mut policies {
         policy.metadata.namespace.get_or_insert_with(|| namespace.to_owned());
     }
+    policies.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
     let namespaces = policies.iter().filter_map(|policy| policy.metadata.namespace.as_deref()).collect();
     let cluster = Cluster::new(graph, super::cluster_of(graph, &namespaces, cluster)?);
     let mut flows = BTreeMap::new();
@@ -29,17 +33,15 @@ pub fn check(graph: &Snapshot, text: &str, namespace: &str, cluster: Option<&str
         let blocked = flows.entry((client, server, crossing.protocol, crossing.port)).or_insert_with(BTreeMap::new);
         let blockers = if it.from_own_node { Vec::new() } else { judge::blockers(&policies, crossing) };
         if !blockers.is_empty() {
-            let (connections, names): &mut (u64, Vec<_>) = blocked.entry(crossing.way).or_default();
+            let (connections, names): &mut (u64, BTreeSet<_>) = blocked.entry(crossing.way).or_default();
             *connections += it.connections;
-            names.extend(blockers.into_iter().map(|policy| policy.metadata.name.clone()));
+            names.extend(blockers.into_iter().take(MOST_NAMES).map(|policy| &policy.metadata.name));
         }
     }
     let observed = flows.len();
     let blocked =
         flows.into_iter().filter(|(_, ways)| !ways.is_empty()).map(|((client, server, protocol, port), ways)| {
-            let mut policies: Vec<_> = ways.values().flat_map(|(_, names)| names.clone()).collect();
-            policies.sort_unstable();
-            policies.dedup();
+            let names: BTreeSet<_> = ways.values().flat_map(|(_, names)| names).copied().collect();
             BlockedFlow {
                 client,
                 server,
@@ -47,7 +49,7 @@ pub fn check(graph: &Snapshot, text: &str, namespace: &str, cluster: Option<&str
                 port,
                 connections: ways.values().map(|(connections, _)| *connections).max().unwrap_or(0),
                 blocked_at: ways.keys().map(|way| format!("{way:?}").to_lowercase()).collect(),
-                policies,
+                policies: names.into_iter().take(MOST_NAMES).cloned().collect(),
             }
         });
     Ok(PolicyCheck { observed, blocked: blocked.collect(), warnings: super::blind_spots(graph, cluster.name) })

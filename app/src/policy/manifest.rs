@@ -4,6 +4,9 @@ use heddle_model::report::Labels;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// As in Kubernetes.
+const LONGEST_NAME: usize = 253;
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Policy {
@@ -99,6 +102,9 @@ pub fn read(text: &str) -> Result<Vec<Policy>, String> {
         };
         for object in objects.iter().filter(|object| object["kind"] == "NetworkPolicy") {
             let name = object["metadata"]["name"].as_str().unwrap_or("without a name");
+            if name.len() > LONGEST_NAME {
+                return Err(format!("the name of the policy {name:.40}… is longer than {LONGEST_NAME} characters"));
+            }
             let policy = Policy::deserialize(object)
                 .map_err(|error| error.to_string())
                 .and_then(|policy| validate(&policy).map(|()| policy));

@@ -135,6 +135,15 @@ fn policies_allow_what_was_observed_and_nothing_new() {
 }
 
 #[test]
+fn a_blocked_flow_names_the_first_twenty_of_its_policies() {
+    let names: Vec<_> = (10..60).map(|n| format!("deny-{n}")).collect();
+    let denial = |name| format!("---\n{{apiVersion: v1, kind: NetworkPolicy, metadata: {{name: {name}}}}}\n");
+    let text: String = names.iter().rev().map(denial).collect();
+    let blocked = check(&World::shop().graph(), &text, "shop", None).unwrap().blocked;
+    assert!(!blocked.is_empty() && blocked.iter().all(|flow| flow.policies == names[..20]), "{blocked:?}");
+}
+
+#[test]
 fn a_label_stays_text_whatever_it_looks_like() {
     let world = &mut World::shop();
     let odd = heddle_model::report::Meta {
@@ -155,6 +164,7 @@ fn a_bad_file_is_refused_with_its_cause() {
     for (text, cause) in [
         (String::new(), "no NetworkPolicy"),
         ("a: [".into(), "not YAML"),
+        (policy("{}").replace("name: p", &format!("name: {}", "p".repeat(254))), "longer than 253"),
         (policy("{podSelecter: {}}"), "podSelecter"),
         (policy("{ingress: [{to: []}]}"), "take `from`"),
         (policy("{egress: [{to: [{ipBlock: {cidr: 10.0.0.1}}]}]}"), "not a CIDR"),

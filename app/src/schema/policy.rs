@@ -43,6 +43,6 @@ pub struct BlockedFlow {
     pub connections: u64,
     /// `ingress`, `egress` or both.
     pub blocked_at: Vec<String>,
-    /// The policies that isolate a pod of it and do not allow it.
+    /// The policies that isolate a pod of it and do not allow it: the first 20 by name.
     pub policies: Vec<String>,
 }

@@ -663,7 +663,7 @@ export interface components {
             client: string;
             /** Format: int64 */
             connections: number;
-            /** @description The policies that isolate a pod of it and do not allow it. */
+            /** @description The policies that isolate a pod of it and do not allow it: the first 20 by name. */
             policies: string[];
             /** Format: int32 */
             port: number;
