@@ -84,7 +84,10 @@ spec:
     expect(code).toBe(1);
   });
   expect(named(await app.api.view('workloads', { at: before }), 'report')).toEqual([]);
-  expect(edgeLines(await app.api.view('workloads', { since: before })).join('\n')).toMatch(/report -> .*db/);
+  // The diff ended at the live map, which a window reaches a tick later.
+  await eventually(async () =>
+    expect(edgeLines(await app.api.view('workloads', { since: before })).join('\n')).toMatch(/report -> .*db/),
+  );
 
   const path = await cli('path', 'report', 'db', '--output', 'dot');
   expect(path.stdout).toMatch(/^digraph heddle \{.*label="shop\/report".*label="5432\/tcp via shop\/db"/s);
