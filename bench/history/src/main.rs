@@ -1,4 +1,4 @@
-//! What history costs: `cargo run --release --workspace --bin history-benchmark [MINUTES]`.
+//! What history costs: `cargo run --release -p heddle-history-benchmark [MINUTES]`.
 //!
 //! A simulated cluster drives the real engine and recorder on a virtual clock: MINUTES (60) at the
 //! app's own tick, then nine times as long at a coarser tick with the same churn. After each part, a
