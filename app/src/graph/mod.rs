@@ -9,6 +9,7 @@ mod node;
 mod restrict;
 mod scope;
 mod stamps;
+mod stand_ins;
 
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ pub use link::{End, Hop, Leg, Link, Via};
 pub use node::{Node, Place, State};
 pub use restrict::Restrictions;
 pub use scope::Scope;
+pub use stand_ins::changed_ids;
 
 use crate::schema::{FindingList, Gap, Severity, Status, Time};
 use stamps::Stamps;

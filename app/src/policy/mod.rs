@@ -75,6 +75,11 @@ fn blind_spots(graph: &Snapshot, cluster: &str) -> Vec<String> {
     let about = |hosts: BTreeSet<&str>, what| {
         (!hosts.is_empty()).then(|| format!("{what} {}, so connections may be missing.", words::list(hosts)))
     };
-    warnings.extend(about(partial, "No probe with eBPF ran on").into_iter().chain(about(lossy, "Events were lost on")));
+    // A window holds a Node as it was before its probe came, too.
+    let unseen = match graph.past {
+        Some(_) => "For some or all of the time, no probe with eBPF reported from",
+        None => "No probe with eBPF reports from",
+    };
+    warnings.extend(about(partial, unseen).into_iter().chain(about(lossy, "Events were lost on")));
     warnings
 }

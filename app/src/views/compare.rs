@@ -7,12 +7,14 @@ use heddle_model::{Kind, NodeId, Record};
 
 use super::edges::{EdgeKey, Edges};
 use super::{Draft, Error, Request, describe, order};
-use crate::graph::{Node, Snapshot, State};
+use crate::graph::{Node, Snapshot, State, changed_ids};
 use crate::schema::{self, Changed, Diff, Edge, EdgeState, FieldChange, Subgraph, Time};
 
-/// One moment's side of a comparison.
+/// One moment's side of a comparison. It calls each node by its ID at the later moment.
 struct Side<'a> {
     graph: &'a Snapshot,
+    /// The IDs in `graph` that differ from those, by the later ID.
+    own_ids: HashMap<NodeId, NodeId>,
     /// Those that pass the filters.
     nodes: HashSet<NodeId>,
     edges: HashSet<EdgeKey>,
@@ -22,39 +24,45 @@ struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    fn of(graph: &'a Snapshot, request: &Request) -> Result<Self, Error> {
+    fn of(graph: &'a Snapshot, request: &Request, later_ids: &HashMap<NodeId, NodeId>) -> Result<Self, Error> {
+        let later = |id| later_ids.get(&id).copied().unwrap_or(id);
+        let later_key = |key: EdgeKey| EdgeKey { source: later(key.source), target: later(key.target), ..key };
         let (nodes, edges) = match Draft::select(graph, request) {
             // The node in `within` need exist at only one of the moments.
             Err(Error::NotFound(_)) => Default::default(),
             selected => selected.map(|(draft, _)| {
                 (
-                    draft.items().map(|(_, item)| item.id).collect(),
-                    draft.strands.iter().map(|strand| draft.key(strand)).collect(),
+                    draft.items().map(|(_, item)| later(item.id)).collect(),
+                    draft.strands.iter().map(|strand| later_key(draft.key(strand))).collect(),
                 )
             })?,
         };
         let all = Edges::of(request.view, graph.links());
+        let tallies = all.iter().map(|(key, tally)| (later_key(*key), tally));
         Ok(Self {
             graph,
+            own_ids: later_ids.iter().map(|(own, later)| (*later, *own)).collect(),
             nodes,
             edges,
             connected: all.ends(),
-            all_edges: all.iter().map(|(key, tally)| (*key, tally.describe(key))).collect(),
+            all_edges: tallies.map(|(key, tally)| (key, tally.describe(&key))).collect(),
         })
     }
 
     fn node(&self, id: NodeId) -> Option<&'a Node> {
+        let id = self.own_ids.get(&id).copied().unwrap_or(id);
         self.graph.node(id).map(|node| &**node).filter(|node| !node.transient || self.connected.contains(&id))
     }
 
     fn workload_of(&self, id: NodeId) -> Option<NodeId> {
-        self.graph.node(id)?.place.workload.filter(|_| matches!(id.kind(), Kind::Pod | Kind::Container | Kind::Process))
+        self.node(id)?.place.workload.filter(|_| matches!(id.kind(), Kind::Pod | Kind::Container | Kind::Process))
     }
 }
 
 /// Unless `expand` is set, members that a workload replaced read as one change of that workload.
 pub fn compare(before: &Snapshot, after: &Snapshot, request: &Request, expand: bool) -> Result<Diff, Error> {
-    let (old, new) = (Side::of(before, request)?, Side::of(after, request)?);
+    let old = Side::of(before, request, &changed_ids(before, after))?;
+    let new = Side::of(after, request, &HashMap::default())?;
     let kind = super::kind_of(request.view);
     let ids: BTreeSet<_> =
         old.nodes.union(&new.nodes).copied().filter(|id| id.kind() == kind || id.kind() == Kind::Outside).collect();
@@ -153,6 +161,7 @@ fn changes(old: Version<'_>, new: Version<'_>) -> Vec<FieldChange> {
     let fields = |(shown, node): Version<'_>| {
         let controller = node.facts.first().map(|fact| fact.record()).and_then(Record::as_controller);
         let members = shown.members.filter(|_| node.id.kind() == Kind::Workload && controller.is_none());
+        let probe = (node.id.kind() == Kind::Host).then_some(if node.unprobed { "none" } else { "reporting" });
         [
             ("name", shown.name.clone()),
             ("image", controller.map(|it| it.images.join(", ")).or(shown.image.clone()).unwrap_or_default()),
@@ -172,6 +181,7 @@ fn changes(old: Version<'_>, new: Version<'_>) -> Vec<FieldChange> {
                     .unwrap_or_default(),
             ),
             ("restarts", shown.restarts.map(|count| count.to_string()).unwrap_or_default()),
+            ("probe", probe.unwrap_or_default().to_owned()),
         ]
     };
     // A value that was unknown at one of the moments is no change.

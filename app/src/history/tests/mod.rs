@@ -1,4 +1,5 @@
 mod released;
+mod stand_ins;
 
 use std::fs;
 use std::io::{BufRead, BufReader};
