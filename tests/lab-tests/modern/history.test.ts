@@ -14,7 +14,9 @@ import {
   shop,
   shopEdges,
   startApp,
+  startProbe,
   startProbes,
+  theNode,
   tryOn,
 } from '../../harness/index.ts';
 
@@ -54,6 +56,25 @@ test('the policies made for the shop are accepted, allow all that was observed, 
       blocked: [{ client: 'shop/web', server: 'shop/db', port: 5432, blocked_at: ['ingress', 'egress'] }],
     });
     expect(verdict.code).toBe(1);
+  });
+});
+
+test("a node's first probe changes the IDs of its pods, which a diff does not take for new ones", async () => {
+  const late = await startApp();
+  await startProbe('hub', late);
+  const [from, unprobed] = await eventually(async () => {
+    const at = (Date.now() / 1000 - 2).toFixed(3);
+    return [at, theNode(await late.api.view('pods', { at }), 'db-0')] as const;
+  });
+  await startProbe('node2', late);
+  await eventually(async () => expect(theNode(await late.api.view('pods'), 'db-0').id).not.toBe(unprobed.id));
+
+  const diff = (...args: string[]) =>
+    tryOn('hub', heddle(), 'diff', ...args, '--from', from, '--app', late.url, '--api-token', late.apiToken);
+  await eventually(async () => {
+    const pods = await diff('pods', '--expand');
+    expect(pods).toMatchObject({ code: 0, stdout: expect.not.stringMatching(/^(added|removed) +pod +shop\/db-0/m) });
+    expect((await diff('hosts')).stdout).toMatch(/^changed +host +node2 +probe none -> reporting/m);
   });
 });
 
