@@ -81,7 +81,7 @@ export async function expectNoSecretFromKubernetes() {
   expect(await kubectl('get', 'statefulset', '-n', 'shop', 'db', '-o', 'jsonpath={.metadata.annotations}')).toContain(SECRET);
 
   await eventually(async () => {
-    expect(named(await recording.app.api.view('containers'), 'db')).toMatchObject([{ state: 'running' }]);
+    expect(named(await recording.app.api.view('containers', { q: 'kind:container' }), 'db')).toMatchObject([{ state: 'running' }]);
     const [main] = named(await recording.app.api.view('containers'), 'careless');
     expect((await recording.app.api.node(main.id)).children.map(({ name }) => name)).toContain('sh');
   });

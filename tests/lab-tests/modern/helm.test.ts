@@ -108,7 +108,8 @@ test('workloads shows web -> api -> db, with metrics', async () => {
   await eventually(async () => {
     const view = await api.view('workloads');
     expectShop(view);
-    expect(theNode(view, 'db').metrics.memory).toBeGreaterThan(0);
+    const workloads = await api.view('workloads', { q: 'kind:workload' });
+    expect(theNode(workloads, 'db').metrics.memory).toBeGreaterThan(0);
   });
 });
 
