@@ -85,8 +85,12 @@ pub fn compare(before: &Snapshot, after: &Snapshot, request: &Request, expand: b
     let mut changed = Vec::new();
     for id in ids.iter().chain(rollouts.keys()) {
         let Some((was, is)) = old.node(*id).zip(new.node(*id)) else { continue };
-        let shown = describe(after, is);
-        let mut changes = changes((&describe(before, was), was), (&shown, is));
+        let (earlier, shown) = (describe(before, was), describe(after, is));
+        let mut changes = changes((&earlier, was), (&shown, is));
+        changes.extend((id.kind() == Kind::Host && was.unprobed != is.unprobed).then(|| {
+            let [from, to] = [&earlier, &shown].map(|host| if host.unprobed { "none" } else { probe_word(host) });
+            change("probe", from, to)
+        }));
         changes.extend(rollouts.get(id).map(|[went, came]| change("replaced", went.to_string(), came.to_string())));
         changed.extend((!changes.is_empty()).then_some(Changed { node: Some(shown), edge: None, changes }));
     }
@@ -150,18 +154,18 @@ pub fn own_changes(old: Version<'_>, new: Version<'_>) -> Vec<FieldChange> {
     changes.retain(|change| {
         change.field != "state" || old.1.state != State::FROM_MEMBERS && new.1.state != State::FROM_MEMBERS
     });
-    changes.extend((old.0.stale != new.0.stale).then(|| {
-        let [from, to] = [old, new].map(|(shown, _)| if shown.stale { "silent" } else { "reporting" });
-        change("probe", from, to)
-    }));
+    changes.extend((old.0.stale != new.0.stale).then(|| change("probe", probe_word(old.0), probe_word(new.0))));
     changes
+}
+
+fn probe_word(shown: &schema::Node) -> &'static str {
+    if shown.stale { "silent" } else { "reporting" }
 }
 
 fn changes(old: Version<'_>, new: Version<'_>) -> Vec<FieldChange> {
     let fields = |(shown, node): Version<'_>| {
         let controller = node.facts.first().map(|fact| fact.record()).and_then(Record::as_controller);
         let members = shown.members.filter(|_| node.id.kind() == Kind::Workload && controller.is_none());
-        let probe = (node.id.kind() == Kind::Host).then_some(if node.unprobed { "none" } else { "reporting" });
         [
             ("name", shown.name.clone()),
             ("image", controller.map(|it| it.images.join(", ")).or(shown.image.clone()).unwrap_or_default()),
@@ -181,7 +185,6 @@ fn changes(old: Version<'_>, new: Version<'_>) -> Vec<FieldChange> {
                     .unwrap_or_default(),
             ),
             ("restarts", shown.restarts.map(|count| count.to_string()).unwrap_or_default()),
-            ("probe", probe.unwrap_or_default().to_owned()),
         ]
     };
     // A value that was unknown at one of the moments is no change.

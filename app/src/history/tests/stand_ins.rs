@@ -47,6 +47,7 @@ fn losing_a_probe_for_good_replaces_neither_the_host_nor_its_pods() {
     let now = run.world.view(Pods);
     assert!(!pods.removed.edges.is_empty() && ends.all(|end| now.nodes.iter().any(|node| node.id == end)));
     assert_eq!(changes(&diff(&mut run, START, Hosts, false)), ["node1 probe reporting none"]);
+    assert_eq!(changes(&diff(&mut run, START + 60_000, Hosts, false)), ["node1 probe silent none"]);
 }
 
 #[test]
