@@ -46,7 +46,7 @@ impl Drafts {
         };
         let gone = Node::new(old.id, &old.name, old.place.clone(), State::GONE).of_subkind(old.subkind.clone());
         let spec = old.facts.iter().find(|fact| fact.record().as_pod().is_some());
-        let gone = Arc::new(Node { transient: true, ..gone.described_by(spec) });
+        let gone = Arc::new(Node { transient: true, pod: old.pod.clone(), ..gone.described_by(spec) });
         ids_of(old).inspect(|id| self.departed.insert(*id, gone.clone())).collect()
     }
 

@@ -47,6 +47,8 @@ pub enum Topic<'a> {
     /// `Flow`, by protocol and the client and server that its packets bear between hosts.
     Outbound(NodeId, i32, Ip, Endpoint),
     Inbound(NodeId, i32, Ip, Endpoint),
+    /// `Flow` that a rule took to a sidecar, by network namespace.
+    Redirected(NodeId, u64),
     /// `Translation`, by protocol, client and what was dialled.
     TranslatedFrom(NodeId, i32, Ip, Endpoint),
     /// `Translation`, by protocol, client and server.
@@ -72,6 +74,8 @@ pub enum Topic<'a> {
     Object(&'a str, &'a str),
     /// `Service`, by namespace and name.
     Service(&'a str, &'a str, &'a str),
+    /// `Service` that has a selector, by namespace.
+    Selectors(&'a str, &'a str),
     /// `Service`, by cluster or external address.
     ServiceAddress(&'a str, Ip),
     /// `Service`, by protocol and node port.
@@ -116,6 +120,12 @@ impl<'a> Topic<'a> {
 /// The network around an address that is the usual size of one node's pod range.
 pub(super) fn block(addr: IpAddr) -> IpNet {
     IpNet::new_assert(addr, if addr.is_ipv4() { 24 } else { 64 }).trunc()
+}
+
+/// Whether a rule in a container's network took an outbound flow to a port there, as a sidecar's does.
+pub(super) fn is_redirected(flow: &Flow) -> bool {
+    let stays_inside = flow.server.ip.addr().is_loopback() && !flow.dialled.ip.addr().is_loopback();
+    stays_inside && flow.network != 0 && flow.direction() == Direction::Outbound
 }
 
 /// Kubernetes allows one for each family.
@@ -190,6 +200,9 @@ fn of_host_record(host: NodeId, fact: &Fact, file: &mut impl FnMut(Topic<'_>)) {
             if stays_inside && flow.network != 0 && flow.direction() == Direction::Outbound {
                 file(Topic::Listener(host, flow.network, flow.protocol, flow.server.port));
             }
+            if is_redirected(flow) {
+                file(Topic::Redirected(host, flow.network));
+            }
         }
         Record::Translation(it) => {
             file(Topic::TranslatedFrom(host, it.protocol, it.client, it.dialled));
@@ -225,6 +238,9 @@ fn of_cluster_record(cluster: &str, record: &Record, file: &mut impl FnMut(Topic
         Record::Service(service) => {
             file(Topic::Object(cluster, &service.meta.uid));
             file(Topic::Service(cluster, &service.meta.namespace, &service.meta.name));
+            if !service.selector.is_empty() {
+                file(Topic::Selectors(cluster, &service.meta.namespace));
+            }
             let addresses = service.cluster_ips.iter().chain(&service.external_ips);
             addresses.for_each(|ip| file(Topic::ServiceAddress(cluster, *ip)));
             let exposed = service.ports.iter().filter(|port| port.node_port != 0);

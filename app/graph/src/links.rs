@@ -177,9 +177,9 @@ impl Snapshot {
             self.incident.remove(&(*anchor, flow));
         }
         self.incident.extend(is.iter().filter(|anchor| !was.contains(anchor)).map(|anchor| (*anchor, flow)));
-        if new.iter().any(Link::is_spread) {
+        if new.iter().any(Link::has_sharers) {
             self.spread.insert(flow);
-        } else if old.iter().any(Link::is_spread) {
+        } else if old.iter().any(Link::has_sharers) {
             self.spread.remove(&flow);
         }
     }

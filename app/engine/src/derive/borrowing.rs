@@ -13,19 +13,19 @@ use smallvec::smallvec;
 
 use super::Reader;
 use super::holders::{Span, Vantage};
-use super::routes::{Arrival, Call, is_docker_proxy};
+use super::routes::{Arrival, is_docker_proxy};
 use crate::Topic;
 
 /// What is found of the connections behind one flow.
 #[derive(Default)]
-struct Found {
+pub(super) struct Found {
     /// For each pair of ends, one link that has them and the records of all that do.
     groups: Vec<(Link, Vec<Fact>)>,
     readers: Vec<Link>,
 }
 
 impl Found {
-    fn add(&mut self, link: Link) {
+    pub(super) fn add(&mut self, link: Link) {
         fn gist(link: &Link) -> impl PartialEq {
             (&link.via, link.legs.last().map(|leg| (&leg.ends, leg.server)))
         }
@@ -124,35 +124,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// For an outbound flow that a rule took to a sidecar, which then makes the call that the application dialled.
-    pub(super) fn lend_to_sidecar(&self, from: Vantage<'a>, fact: &'a Fact, flow: &'a Flow) {
-        let Flow { protocol, client, dialled, .. } = *flow;
-        let call = Call { from, protocol, client, server: dialled, dialled, name: "" };
-        let masqueraded =
-            self.records(Topic::Network(from.host, 0), Record::as_address).map(|(_, it)| (it.ip, dialled));
-        // The host may take a Service's address to a backend, or the sidecar may choose one itself.
-        let direct = self.backends(call).into_iter().chain([dialled]).map(|server| (client, server));
-        let mut ways: Vec<_> = direct.chain(masqueraded).collect();
-        ways.sort_unstable();
-        ways.dedup();
-        let mut found = Found::default();
-        for (client, server) in ways {
-            for (fact, onward) in self.records(Topic::Outbound(from.host, protocol, client, server), Record::as_flow) {
-                let is_for_it = onward.network == flow.network && [dialled, server].contains(&onward.dialled);
-                let is_sidecars =
-                    (&onward.owner.placement, &onward.owner.program) != (&flow.owner.placement, &flow.owner.program);
-                if is_for_it && is_sidecars {
-                    let links = self.without_drafts(|| self.outbound(from, fact, onward));
-                    // Of calls that another host spreads, only the backends know where each went.
-                    let only = links.into_inner().ok();
-                    only.and_then(|[link]| self.finished(link)).into_iter().for_each(|link| found.add(link));
-                }
-            }
-        }
-        self.lend(fact, found, true);
-    }
-
-    fn lend(&self, fact: &Fact, Found { groups, readers }: Found, are_sidecars: bool) {
+    pub(super) fn lend(&self, fact: &Fact, Found { groups, readers }: Found, are_sidecars: bool) {
         if groups.is_empty() {
             return;
         }
@@ -179,7 +151,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Derives another fact's links. The nodes that they need are that fact's to make.
-    fn without_drafts<T>(&self, derive: impl FnOnce() -> T) -> T {
+    pub(super) fn without_drafts<T>(&self, derive: impl FnOnce() -> T) -> T {
         let drafted = self.derived.borrow().nodes.len();
         let derived = derive();
         self.derived.borrow_mut().nodes.truncate(drafted);
@@ -189,5 +161,5 @@ impl<'a> Reader<'a> {
 
 fn without_ends(fact: &Fact, flow: &Flow, hop: Option<Box<Hop>>) -> Link {
     let leg = Arrival::at(Span::ALWAYS, None, flow.server, Evidence::Exact).from(None, Evidence::Exact);
-    Link { flow: fact.clone(), protocol: flow.protocol(), via: None, hop, borrowed: None, legs: smallvec![leg] }
+    Link { hop, ..Link::new(fact.clone(), flow.protocol(), smallvec![leg]) }
 }

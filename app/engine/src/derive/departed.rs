@@ -1,5 +1,6 @@
 //! Traffic stays on the map for a minute, and so may outlive the container or the pod that made it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use heddle_graph::{End, Level, Node, Origin, Place, REMOVED};
@@ -30,7 +31,10 @@ impl Reader<'_> {
         [&mut place.workload, &mut place.namespace, &mut place.image].into_iter().for_each(|id| {
             id.take_if(|id| !self.keep(*id));
         });
-        place.services.retain(|id| if pod.is_some() { self.end(*id).is_some() } else { self.keep(*id) });
+        match pod {
+            Some(pod) => place.services = self.services_of_departed(pod).unwrap_or_default(),
+            None => place.services.retain(|id| self.keep(*id)),
+        }
         place.host = place.host.filter(|id| self.end(*id).is_some());
         if pod.is_none() {
             return Some(self.draft(Node { place: Arc::new(place), ..Node::clone(node) }));
@@ -45,6 +49,18 @@ impl Reader<'_> {
         let owner = pod.facts.first()?.record().meta()?.owner.as_ref()?;
         let id = NodeId::object(Kind::Workload, &pod.place.cluster, &self.top_owner(&pod.place.cluster, owner).uid);
         self.end(id).map(|end| end.id)
+    }
+
+    /// Those that select it. Endpoints drop a pod just before it leaves the map or just after, so they cannot say.
+    fn services_of_departed(&self, pod: NodeId) -> Option<Vec<NodeId>> {
+        let pod = self.nodes?.departed(pod)?;
+        let (cluster, identity) = (&*pod.place.cluster, pod.pod.as_ref()?);
+        let meta = self.last_known(cluster, identity.mirror_uid.as_ref().unwrap_or(&identity.uid))?.meta()?;
+        let selecting = self
+            .records(Topic::Selectors(cluster, &meta.namespace), Record::as_service)
+            .filter(|(_, it)| it.selector.iter().all(|(key, value)| meta.labels.get(key) == Some(value)));
+        let ids = selecting.map(|(_, service)| NodeId::object(Kind::Service, cluster, &service.meta.uid));
+        Some(Vec::from_iter(BTreeSet::from_iter(ids.filter(|id| self.end(*id).is_some()))))
     }
 
     /// The end for traffic of a pod or a container that was removed before the app came to know it.

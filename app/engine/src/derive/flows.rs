@@ -15,6 +15,7 @@ use super::Reader;
 use super::holders::{Holders, Span, Vantage};
 use super::routes::{Arrival, Call, is_docker_proxy};
 use crate::Topic;
+use crate::topic::is_redirected;
 
 impl<'a> Reader<'a> {
     pub(super) fn flow(&self, host: NodeId, fact: &'a Fact, flow: &'a Flow) {
@@ -22,11 +23,14 @@ impl<'a> Reader<'a> {
         match flow.direction() {
             // The relay's second connection is already part of its client's edge.
             Direction::Outbound if is_docker_proxy(&flow.owner) => {}
-            Direction::Outbound => {
+            Direction::Outbound if is_redirected(flow) => {
                 self.outbound(from, fact, flow).into_iter().for_each(|link| self.link(link));
-                if flow.network != 0 && flow.server.ip.addr().is_loopback() && !flow.dialled.ip.addr().is_loopback() {
-                    self.lend_to_sidecar(from, fact, flow);
-                }
+                self.lend_to_sidecar(from, fact, flow);
+            }
+            Direction::Outbound => {
+                let relay = (flow.network != 0).then(|| self.relay(from, fact, flow)).flatten().map(Arc::new);
+                let links = self.outbound(from, fact, flow).into_iter();
+                links.for_each(|link| self.link(Link { relay: relay.clone(), ..link }));
             }
             Direction::Inbound => self.inbound(from, fact, flow),
         }
@@ -49,21 +53,14 @@ impl<'a> Reader<'a> {
             self.arrivals(call, &self.servers(call), span)
         });
         let via = self.via(&fact.origin, it.protocol, it.dialled, true, "");
-        Link { flow: fact.clone(), protocol: it.protocol(), via, hop: None, borrowed: None, legs }
+        Link { via, ..Link::new(fact.clone(), it.protocol(), legs) }
     }
 
     pub(super) fn failed_lookup(&self, host: NodeId, fact: &'a Fact, lookup: &FailedLookup) {
         let asker = self.owner(host, &fact.origin, &lookup.owner, false);
         let leg =
             Arrival::at(Span::ALWAYS, asker.clone(), Default::default(), Evidence::Exact).from(asker, Evidence::Exact);
-        self.link(Link {
-            flow: fact.clone(),
-            protocol: Protocol::Udp,
-            via: None,
-            hop: None,
-            borrowed: None,
-            legs: smallvec![leg],
-        });
+        self.link(Link::new(fact.clone(), Protocol::Udp, smallvec![leg]));
     }
 
     pub(super) fn outbound(&self, from: Vantage<'a>, fact: &'a Fact, flow: &'a Flow) -> SmallVec<[Link; 1]> {
@@ -84,7 +81,7 @@ impl<'a> Reader<'a> {
             let via = self.via(from.origin, flow.protocol, flow.dialled, translated, &flow.name);
             let arrivals = self.arrivals(call, servers, self.window(fact)).into_iter();
             let legs = arrivals.map(|arrival| arrival.from(source.clone(), evidence)).collect();
-            Link { flow: fact.clone(), protocol: flow.protocol(), via, hop, borrowed: None, legs }
+            Link { via, hop, ..Link::new(fact.clone(), flow.protocol(), legs) }
         };
         let servers = self.servers(call);
         let (mut onward, mut evidence) = (self.passed_on(call, &servers), self.evidence_for(from, flow, &source));
@@ -163,7 +160,7 @@ impl<'a> Reader<'a> {
             let hop = hop.map(|(translation, _)| {
                 Box::new(Hop { translation: translation.clone(), spread: Vec::new(), carried: Default::default() })
             });
-            self.link(Link { flow: fact.clone(), protocol: flow.protocol(), via, hop, borrowed: None, legs });
+            self.link(Link { via, hop, ..Link::new(fact.clone(), flow.protocol(), legs) });
         } else {
             let mut callers: SmallVec<[_; 2]> = clients.iter().filter_map(|(_, holder)| holder.inside).collect();
             callers.dedup_by_key(|from| from.host);

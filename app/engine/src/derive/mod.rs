@@ -14,6 +14,7 @@ mod pods;
 mod processes;
 mod purpose;
 mod routes;
+mod sidecars;
 
 use std::cell::RefCell;
 

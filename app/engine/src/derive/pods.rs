@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use heddle_graph::{Fact, Node, Origin, Place};
-use heddle_model::report::{Container, ContainerRole, ContainerState, Pod, Resources, SourceState};
+use heddle_model::report::{Container, ContainerRole, ContainerState, Pod, Resources, Service, SourceState};
 use heddle_model::{Kind, NodeId, Record};
 use heddle_schema::{Condition, PodIdentity};
 
@@ -155,6 +155,15 @@ impl<'a> Reader<'a> {
         names.flat_map(|(namespace, claim)| self.filed(Topic::Claim(cluster, namespace, claim))).collect()
     }
 
+    /// Those whose endpoints list a pod, by the API server's UID. One may come twice.
+    pub(super) fn services_of(&self, cluster: &str, uid: &str) -> impl Iterator<Item = &'a Service> {
+        let slices = self.records(Topic::Backend(cluster, uid), Record::as_endpoint_slice);
+        let services = slices.flat_map(move |(_, slice)| {
+            self.records(Topic::Service(cluster, &slice.meta.namespace, &slice.service), Record::as_service)
+        });
+        services.map(|(_, service)| service)
+    }
+
     fn pod_place(
         &self,
         id: NodeId,
@@ -166,14 +175,9 @@ impl<'a> Reader<'a> {
     ) -> Place {
         let namespace = self.draft_namespace(origin, naming.namespace);
         let workload = self.draft_workload(&namespace, naming, spec);
-        let slices = api
-            .into_iter()
-            .flat_map(|pod| self.records(Topic::Backend(&origin.cluster, &pod.meta.uid), Record::as_endpoint_slice));
-        let services = slices.flat_map(|(_, slice)| {
-            self.records(Topic::Service(&origin.cluster, &slice.meta.namespace, &slice.service), Record::as_service)
-        });
+        let services = api.into_iter().flat_map(|pod| self.services_of(&origin.cluster, &pod.meta.uid));
         let mut services: Vec<_> =
-            services.map(|(_, service)| NodeId::object(Kind::Service, &origin.cluster, &service.meta.uid)).collect();
+            services.map(|service| NodeId::object(Kind::Service, &origin.cluster, &service.meta.uid)).collect();
         services.sort_unstable();
         services.dedup();
         Place { pod: Some(id), workload: Some(workload), services, host: on.host, stale: on.stale, ..namespace }

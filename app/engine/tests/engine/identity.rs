@@ -235,3 +235,26 @@ fn derivation_ends_whichever_parts_of_a_deleted_pod_are_left() {
         );
     }
 }
+
+#[test]
+fn a_deleted_pods_calls_start_at_its_service_whenever_the_endpoints_drop_it() {
+    for is_dropped_first in [false, true] {
+        let (world, mut doomed) = (&mut World::shop(), pod(meta("shop", "doomed"), "node1", Some("10.1.1.50")));
+        doomed.meta.labels = labels(&[("app", "front")]).into();
+        let owner = world.run_pod(&doomed, 50, 50, "lingering");
+        world.put_traffic("node1", call(50, owner, "10.1.1.50", "10.1.2.30:5432"), &opened(1));
+        world.put_all("watcher", service("front", "10.96.0.77", 0, &["doomed"]));
+        let before = world.edges(Services);
+        assert!(before.iter().any(|edge| edge.starts_with("front -> ")), "{before:?}");
+
+        world.put_all("watcher", service("front", "10.96.0.77", 0, &[]));
+        if is_dropped_first {
+            world.graph();
+        }
+        let keys = [Record::from(doomed.clone()).key(), Record::from(process(50, "", "")).key()];
+        ["watcher", "node1"].into_iter().for_each(|probe| world.remove(probe, |it| keys.contains(it)));
+        stop(world, &doomed);
+        assert!(!world.view(Pods).nodes.iter().any(|node| node.name == "doomed" && node.pod.is_some()));
+        assert_eq!(world.edges(Services), before, "{is_dropped_first}");
+    }
+}

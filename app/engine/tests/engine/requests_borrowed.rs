@@ -1,5 +1,8 @@
 //! Requests that another record reads than the one that counts their connections.
 
+use std::collections::BTreeSet;
+
+use heddle_model::report::Backend;
 use heddle_schema::{self as schema, EdgeDetails, ViewName};
 
 use super::*;
@@ -116,7 +119,8 @@ fn a_published_port_counts_each_request_once_by_nat_or_by_docker_proxy() {
     assert_eq!(served(world, Containers, "server"), Some(111));
 }
 
-/// `front` calls the Service `back`, and rules take both pods' calls through their sidecars.
+/// `front` calls the Service `back`, and rules take both pods' calls through their sidecars. `front` asks for
+/// [`PAGE`] and [`FAULT`].
 fn mesh(between_sidecars: &Traffic) -> World {
     let world = World::shop();
     let run = |name: &str, node, address, network: u64| {
@@ -135,6 +139,7 @@ fn mesh(between_sidecars: &Traffic) -> World {
         unreachable!()
     };
     slice.backends[0].addresses = vec![ip("10.1.2.41")];
+    slice.backends.push(Backend { addresses: vec![at(API_2).ip], pod_uid: "uid-api-2".into(), ..Backend::default() });
     slice.ports = vec![ServicePort { port: 8080, ..ServicePort::default() }];
     world.put_all("watcher", [service, (*slice).into()]);
 
@@ -165,4 +170,31 @@ fn behind_sidecars_the_applications_requests_count_once_with_or_without_tls() {
             world.view(Processes).nodes.into_iter().filter_map(|it| Some((it.name, it.metrics.requests?.count)));
         assert_eq!(Vec::from_iter(processes), ["back", "envoy", "envoy"].map(|name| (name.to_owned(), 64)));
     }
+}
+
+#[test]
+fn a_sidecars_requests_take_the_applications_times_and_a_slow_backend_stays_the_slow_one() {
+    let median = |world: &mut World, target| {
+        let details = world.edge(Pods, "front", target);
+        let ms = details.edge.response_ms.unwrap().p50;
+        assert_eq!(details.operations[0].response_ms.unwrap().p50, ms);
+        (details.edge.requests.unwrap().count, ms.round() as u64)
+    };
+    let [front, sidecar] = [(40, "front", "front-main"), (140, "envoy", "front-proxy")]
+        .map(|(pid, name, container)| owner_of(&process(pid, name, container)));
+    let world = &mut mesh(&http(&[("GET /", "", 2, 40)]));
+    world.put_traffic("node1", call(40, sidecar, "10.1.1.40", API_2), &http(&[("GET /", "", 8, 20)]));
+    let redirected = Flow { dialled: at("10.2.0.40:80"), ..call(40, front, "10.1.1.40", "127.0.0.1:15001") };
+    let mut after = |asked: &[Asked<'_>]| {
+        world.put_traffic("node1", redirected.clone(), &http(asked));
+        let workloads = world.view(Workloads).edges.into_iter().filter_map(|it| it.response_ms);
+        let by_pods = ["back", "api-2"].map(|target| median(world, target));
+        assert_eq!(BTreeSet::from_iter(workloads.map(|it| it.p50.round() as u64)), by_pods.map(|it| it.1).into());
+        by_pods
+    };
+    assert_eq!(after(&[("GET /", "", 4, 40), ("GET /", "", 11, 20)]), [(40, 4), (20, 11)]);
+    // One answer is still on its way through the sidecar.
+    assert_eq!(after(&[("GET /", "", 5, 40), ("GET /", "", 12, 19)]), [(40, 5), (20, 12)]);
+    // The sidecar tries each twice, so its requests are not the application's.
+    assert_eq!(after(&[("GET /", "", 30, 30)]), [(40, 2), (20, 8)]);
 }

@@ -7,6 +7,7 @@
 mod intake;
 mod operations;
 mod protocols;
+mod relay;
 mod shares;
 mod times;
 mod verdicts;
@@ -16,6 +17,7 @@ use heddle_model::report::Counts;
 pub(crate) use intake::{Names, pack_slice};
 pub use operations::{Operation, Operations, PackedOperation, PackedOperations, Status};
 pub use protocols::Protocols;
+pub use relay::Relay;
 pub use shares::{Borrowed, Carriers};
 pub use times::{PackedTimes, Times};
 pub use verdicts::Verdicts;

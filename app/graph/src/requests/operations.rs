@@ -53,7 +53,7 @@ impl PackedOperations<'_> {
     }
 
     #[inline]
-    fn name(&self, slot: u64) -> &[u8] {
+    pub(super) fn name(&self, slot: u64) -> &[u8] {
         let mut names = &*self.names;
         (0..slot.min(names.len() as u64)).fold(&[], |_, _| take_bytes(&mut names))
     }

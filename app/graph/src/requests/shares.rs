@@ -51,6 +51,9 @@ impl Snapshot {
         let (row, origin) = (self.traffic(&link.flow), &link.flow.origin);
         let slices =
             row.slices_with_operations().filter(|(it, operations)| !operations.is_empty() || it.counts.gaps > 0);
+        let retiming = self.retiming(link).filter(|_| with_times);
+        let slices =
+            slices.map(|(it, rows)| (it, retiming.and_then(|by| by.apply(it.start_ms, &rows)).unwrap_or(rows)));
         if link.is_plain() {
             return slices
                 .for_each(|(it, rows)| take(0, origin.app_time(it.start_ms), request_counts(it.counts), rows));
@@ -108,7 +111,7 @@ impl Snapshot {
     #[inline]
     pub fn times(&self, link: &Link, leg: &Leg) -> Cow<'_, [u8]> {
         let PackedTimes(whole) = self.traffic(&link.flow).times();
-        if whole.is_empty() || link.is_plain() {
+        if whole.is_empty() || link.is_plain() && self.retiming(link).is_none() {
             return whole.into();
         }
         let (mut sum, mut packed) = (Times::default(), Vec::new());

@@ -142,6 +142,6 @@ impl Decoder {
             crosses_zones: it.crosses_zones,
             recorded_signs: None,
         };
-        Ok(Link { flow, protocol, via, hop, borrowed: it.borrows.then(Box::default), legs: smallvec![leg] })
+        Ok(Link { via, hop, borrowed: it.borrows.then(Box::default), ..Link::new(flow, protocol, smallvec![leg]) })
     }
 }
