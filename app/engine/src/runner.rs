@@ -33,6 +33,8 @@ struct Runner {
     log: mpsc::Receiver<Event>,
     /// When the last update that was taken had come.
     taken_until_ms: i64,
+    /// The longest that an update waited to be admitted, of those taken since the last review.
+    longest_wait: Duration,
 }
 
 /// Runs an engine on a thread of its own, until every sender is dropped.
@@ -44,7 +46,7 @@ pub fn spawn(settings: Settings) -> (mpsc::Sender<Event>, watch::Receiver<Arc<Sn
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
         runtime
             .expect("a runtime without I/O needs no resources")
-            .block_on(Runner { engine, log, taken_until_ms: 0 }.run(published));
+            .block_on(Runner { engine, log, taken_until_ms: 0, longest_wait: Duration::ZERO }.run(published));
     };
     std::thread::Builder::new().name("engine".into()).spawn(run).expect("cannot start the engine's thread");
     (events, snapshots)
@@ -61,9 +63,9 @@ impl Runner {
             }
             let reviewing = Instant::now() >= next_review;
             if reviewing {
-                // A probe whose frame waits in the log is not silent.
-                let is_behind = self.log.len() >= LOG_CAPACITY / 2;
-                self.engine.facts.note_silence(if is_behind { self.taken_until_ms } else { now_ms() });
+                // A probe whose frame waits, in the log or to be admitted to it, is not silent.
+                let until_ms = if self.log.len() >= LOG_CAPACITY / 8 { self.taken_until_ms } else { now_ms() };
+                self.engine.facts.note_silence(until_ms - std::mem::take(&mut self.longest_wait).as_millis() as i64);
             }
             self.settle();
             if reviewing {
@@ -79,7 +81,7 @@ impl Runner {
 
     fn gather(&mut self, first: Event) {
         let began = Instant::now();
-        self.engine.apply(first);
+        self.take(first);
         let mut pouring = self.take_for(PUBLISH_EVERY) >= POURING / 3;
         while pouring && began.elapsed() < LONGEST_POUR {
             self.engine.facts.elect(now_ms());
@@ -103,16 +105,21 @@ impl Runner {
         while Instant::now() < until + TURN {
             match self.log.try_recv() {
                 Ok(event) => {
-                    if let Event::Update(update) = &event {
-                        snapshots += usize::from(update.snapshot);
-                        self.taken_until_ms = update.arrival.received_ms;
-                    }
-                    self.engine.apply(event);
+                    snapshots += usize::from(matches!(&event, Event::Update(update) if update.snapshot));
+                    self.take(event);
                 }
                 Err(_) if Instant::now() < until => std::thread::sleep(GATHER),
                 Err(_) => break,
             }
         }
         snapshots
+    }
+
+    fn take(&mut self, event: Event) {
+        if let Event::Update(update) = &event {
+            self.taken_until_ms = update.arrival.received_ms;
+            self.longest_wait = update.admission.iter().fold(self.longest_wait, |longest, it| longest.max(it.waited));
+        }
+        self.engine.apply(event);
     }
 }

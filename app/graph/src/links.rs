@@ -8,7 +8,7 @@ use heddle_model::{Kind, NodeId};
 use smallvec::SmallVec;
 
 use crate::rollups::grown;
-use crate::{Column, End, Fact, Link, MeterId, PackedTimes, Route, Snapshot, Stored, Totals};
+use crate::{End, Fact, Link, MeterId, PackedTimes, Route, Snapshot, Stored, Totals};
 
 /// By row, the links of one table's flows.
 pub(crate) type LinkRows = Arc<Vec<Option<Arc<[Link]>>>>;
@@ -102,17 +102,20 @@ impl Snapshot {
         }
     }
 
-    /// The same, with the readings of nothing but its links. To keep it takes far less memory.
+    /// Enough to read its links' traffic.
     pub fn with_traffic_alone(&self) -> Self {
-        let links = self.spread.iter().flat_map(|flow| self.links_of(*flow));
-        let sharing: HashSet<_> = links.flat_map(Link::sharers).map(Fact::meter).collect();
-        let mut meters = Column::default();
-        for (table, all) in self.meters.iter() {
-            let is_needed =
-                |row| !self.links_of(MeterId { table, row }).is_empty() || sharing.contains(&MeterId { table, row });
-            *meters.get_mut(table) = Arc::new(all.only(is_needed));
-        }
-        Self { at_ms: self.at_ms, meters, links: self.links.clone(), ..Self::default() }
+        let (meters, links, spread) = (self.meters.clone(), self.links.clone(), self.spread.clone());
+        Self { at_ms: self.at_ms, meters, links, spread, ..Self::default() }
+    }
+
+    /// The flows whose figures depend on the traffic of other records.
+    pub fn flows_with_sharers(&self) -> impl Iterator<Item = MeterId> {
+        self.spread.iter().copied()
+    }
+
+    /// Lets go of one probe's readings.
+    pub fn forget_traffic(&mut self, table: u32) {
+        *self.meters.get_mut(table) = Arc::default();
     }
 
     /// The routes of connections that are active, each with the sums of its legs. Only a whole live map has them.

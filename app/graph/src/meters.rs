@@ -56,15 +56,6 @@ impl Meters {
         self.ends.len() as u32
     }
 
-    pub(crate) fn only(&self, is_kept: impl Fn(u32) -> bool) -> Self {
-        let mut bytes = Vec::with_capacity(self.bytes.len());
-        let ends = (0..self.rows()).map(|row| {
-            bytes.extend_from_slice(if is_kept(row) { self.row(row) } else { &[] });
-            bytes.len() as u32
-        });
-        Self { ends: ends.collect(), bytes: bytes.as_slice().into() }
-    }
-
     /// Several readings for one row are applied in their order.
     pub fn with(&self, mut readings: Vec<(u32, Reading)>) -> Self {
         readings.sort_by_key(|(row, _)| *row);

@@ -42,6 +42,7 @@ pub fn record(folder: &Path, hosts: usize, from_ms: i64, until_ms: i64) -> Resul
                 snapshot: tick == 0,
                 sent_ms: now_ms,
                 arrival: now_ms.into(),
+                admission: None,
                 removals,
                 entries,
             }));

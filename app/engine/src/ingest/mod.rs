@@ -2,6 +2,7 @@
 
 mod grant;
 mod holdings;
+mod turnstile;
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use heddle_model::{Frame, Hello, cluster_name};
 
 pub use grant::ProbeGrant;
 use heddle_graph::roster::KnownProbe;
+pub use turnstile::{Admission, Turnstile};
 
 use holdings::Holdings;
 
@@ -37,6 +39,8 @@ pub struct Update {
     pub arrival: Arrival,
     pub removals: Vec<u64>,
     pub entries: Vec<Entry>,
+    /// Of a large one.
+    pub admission: Option<Arc<Admission>>,
 }
 
 /// When a frame came, on the app's clock.
@@ -161,6 +165,7 @@ impl Assembler {
             arrival,
             removals: Vec::new(),
             entries: Vec::new(),
+            admission: None,
         });
         update.removals.append(&mut frame.removals);
         update.entries.append(&mut frame.entries);

@@ -12,7 +12,6 @@ use smallvec::{SmallVec, smallvec};
 
 use super::ledger::{Account, Ledger, Standing};
 use super::shares::{self, RequestShare, RequestShares, Share, Span};
-use super::ticks::LONG_STEP_MS;
 use crate::format::{GAUGES, Layout};
 use crate::part::Partitions;
 use crate::segment::Writer;
@@ -70,22 +69,29 @@ impl Edges {
         let last_step_ms = self.last_step_ms.filter(|_| !flushing).unwrap_or(self.layout.step_of(graph.at_ms));
         let from_ms = graph.at_ms - if self.last_step_ms.is_some() { CORRECTABLE_MS } else { 2 * WINDOW_MS };
         let pass = Pass { graph, span: Span { from_ms, correctable_from_ms: from_ms, last_step_ms }, flushing };
+        // A tick that follows a flush in the same step has met all that differs.
+        let has_met_all = flush && self.flushed.at_ms == previous.at_ms && self.last_step_ms == Some(last_step_ms);
+        let is_whole = flushing && !has_met_all;
+        if is_whole {
+            changed.retain(|(_, relinked)| *relinked);
+            changed.extend(self.flushed.flows_with_sharers().map(|flow| (flow, false)));
+            changed.sort_unstable_by_key(|(flow, relinked)| (*flow, !relinked));
+            changed.dedup_by_key(|(flow, _)| *flow);
+        }
         for &(flow, relinked) in &changed {
             self.update(flow, relinked.then(|| previous.links_of(flow)), pass, writer)?;
         }
-        if flushing {
-            // A tick that follows a flush in the same step has met all that differs.
-            if self.flushed.at_ms != previous.at_ms || self.last_step_ms != Some(last_step_ms) || !flush {
-                let done: HashSet<_> = changed.into_iter().map(|(flow, _)| flow).collect();
-                graph
-                    .flows()
-                    .filter(|(flow, _)| !done.contains(flow))
-                    .try_for_each(|(flow, _)| self.update(flow, None, pass, writer))?;
+        if is_whole {
+            // The rest read only their own probe's old readings. Those go one by one, as a large map's are gigabytes.
+            let (done, mut table): (HashSet<_>, _) = (changed.into_iter().map(|(flow, _)| flow).collect(), None);
+            for (flow, _) in graph.flows().filter(|(flow, _)| !done.contains(flow)) {
+                table.replace(flow.table).filter(|it| *it != flow.table).inspect(|it| self.flushed.forget_traffic(*it));
+                self.update(flow, None, pass, writer)?;
             }
-            // A small map is flushed at every tick, so its readings are not kept for long.
-            self.flushed = Snapshot::default();
-            let flushed = if self.layout.step_ms == LONG_STEP_MS { graph.with_traffic_alone() } else { graph.clone() };
-            (self.flushed, self.last_step_ms, self.apart) = (flushed, Some(last_step_ms), HashMap::default());
+        }
+        if flushing {
+            (self.flushed, self.last_step_ms) = (graph.with_traffic_alone(), Some(last_step_ms));
+            self.apart = HashMap::default();
         }
         self.ledger.finish(graph.at_ms, writer)?;
         Ok(flushing)

@@ -15,7 +15,8 @@ impl Backlog {
         Self { held: Duration::ZERO, since: now, has_read: false }
     }
 
-    pub fn begin_listening(&mut self, now: Instant) {
+    /// The connection has not listened since its last frame, or since the last call.
+    pub fn hold_until(&mut self, now: Instant) {
         self.held += now - std::mem::replace(&mut self.since, now);
     }
 
@@ -41,7 +42,7 @@ mod tests {
         let start = Instant::now();
         let mut backlog = Backlog::agreed_at(start);
         let held = [(1, 4), (14, 14), (14, 17), (17, 60)].map(|(began, ended)| {
-            backlog.begin_listening(start + Duration::from_secs(began));
+            backlog.hold_until(start + Duration::from_secs(began));
             backlog.end_listening(start + Duration::from_secs(ended));
             backlog.held_ms()
         });

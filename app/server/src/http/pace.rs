@@ -43,8 +43,12 @@ impl Pace {
         self.paid_at = (self.paid_at.max(now) + cost).min(now + CREDIT + LONGEST_WAIT);
     }
 
+    pub fn is_overdrawn(&self) -> bool {
+        self.paid_at > Instant::now() + CREDIT
+    }
+
     pub async fn wait(&self) {
-        if self.paid_at > Instant::now() + CREDIT {
+        if self.is_overdrawn() {
             sleep_until(self.paid_at - CREDIT).await;
         }
     }

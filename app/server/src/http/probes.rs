@@ -1,6 +1,7 @@
 //! The probes' connections: frames in, and a reply to each that is refused.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
@@ -9,10 +10,10 @@ use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
-use heddle_engine::ingest::{Arrival, Assembler, Event, Refused};
+use heddle_engine::ingest::{Admission, Arrival, Assembler, Event, Refused, Update};
 use heddle_model::Frame;
 use heddle_model::wire::{FrameError, HEARTBEAT, LEFT_OUT, MAX_FRAME_BYTES, Reply};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_tungstenite::tungstenite;
 
 use super::Api;
@@ -31,6 +32,8 @@ const SILENCE: Duration = Duration::from_secs(60);
 const WRITE_DEADLINE: Duration = Duration::from_secs(10);
 /// Frames that decompress to more are decoded off the threads that serve requests.
 const INLINE_BYTES: usize = 16 << 10;
+/// An update of several frames keeps its admission for this long, so that a slow link holds up no other probe.
+const ADMITTED_FOR: Duration = Duration::from_secs(2);
 
 /// Where probes report, over a WebSocket. Takes the probe token, and no other.
 #[utoipa::path(
@@ -68,6 +71,7 @@ pub(crate) async fn ingest(
             reporter,
             pace: Pace::new(),
             backlog,
+            admitted: None,
             figures_every: HEARTBEAT,
         }
         .run()
@@ -82,6 +86,8 @@ struct Connection {
     reporter: Reporter,
     pace: Pace,
     backlog: Backlog,
+    /// For the update that is coming in, and until when.
+    admitted: Option<(Admission, Instant)>,
     /// As the probe was last told.
     figures_every: Duration,
     calls: Plug,
@@ -109,6 +115,7 @@ impl Connection {
         };
         let end = api.shutdown.run_until_cancelled(reading).await;
         drop(counted);
+        self.admitted = None;
         self.calls.pull_out();
         if let Some(outlet) = self.outlet.take() {
             // The probes of a replica that stops have not gone: they are on their way to another.
@@ -128,11 +135,17 @@ impl Connection {
     }
 
     async fn receive(&mut self) -> Result<(), End> {
+        self.admitted.take_if(|_| self.pace.is_overdrawn());
         self.pace.wait().await;
         self.set_pace().await?;
-        self.backlog.begin_listening(Instant::now().into_std());
+        self.backlog.hold_until(Instant::now().into_std());
+        let admitted_until = self.admitted.as_ref().map(|(_, until)| *until);
         let message = tokio::select! {
             message = timeout(SILENCE, self.socket.recv()) => message,
+            Some(()) = async { Some(sleep_until(admitted_until?).await) } => {
+                self.admitted = None;
+                return Ok(());
+            }
             Some(call) = self.calls.tickets.recv() => {
                 return self.reply(Reply { call, ..Reply::default() }).await;
             }
@@ -177,12 +190,19 @@ impl Connection {
         if !self.api.access.still_admits(&self.reporter) {
             return Err(End::Close(close_code::POLICY, "the probe's token has been withdrawn"));
         }
+        let inline = Frame::declared_size(&bytes).is_some_and(|size| size.max(bytes.len()) <= INLINE_BYTES);
+        // A watcher's many frames would each queue behind every host's, and all pods would be derived twice.
+        let is_of_cluster = self.assembler.is_of_cluster();
+        if !inline && !is_of_cluster && self.admitted.is_none() {
+            self.admitted = Some((self.api.turnstile.admit().await, Instant::now() + ADMITTED_FOR));
+            self.backlog.hold_until(Instant::now().into_std());
+        }
+        let admitted = self.admitted.take();
         let received = jiff::Timestamp::now();
         let arrival = Arrival { received_ms: received.as_millisecond(), held_ms: self.backlog.held_ms() };
         let relayed = self.outlet.as_ref().map(|_| (bytes.clone(), self.assembler.position().map(|(_, at)| at)));
         self.api.metrics.frames.inc();
         self.api.metrics.frame_bytes.inc_by(bytes.len() as u64);
-        let inline = Frame::declared_size(&bytes).is_some_and(|size| size.max(bytes.len()) <= INLINE_BYTES);
         let decode = move || {
             let started = Instant::now();
             (Frame::read(&bytes), started.elapsed())
@@ -190,8 +210,7 @@ impl Connection {
         let (decoded, took) = if inline {
             decode()
         } else {
-            // A watcher's many frames would each queue behind every host's, and all pods would be derived twice.
-            let lane = if self.assembler.is_of_cluster() { &self.api.cluster_decoders } else { &self.api.decoders };
+            let lane = if is_of_cluster { &self.api.cluster_decoders } else { &self.api.decoders };
             let _turn = lane.acquire().await;
             tokio::task::spawn_blocking(decode).await.map_err(|_| End::Gone)?
         };
@@ -203,16 +222,20 @@ impl Connection {
         let accepted = decoded.map(|read| self.assembler.accept(read.frame, arrival));
         self.pace.charge(weight, took, self.assembler.is_of_cluster());
         if let (Some((bytes, before)), Ok(Ok(_))) = (relayed, &accepted) {
-            drop(accepted);
+            drop((accepted, admitted));
             return Box::pin(self.relay(bytes, before, received)).await;
         }
         match accepted {
-            Ok(Ok(None)) => Ok(()),
+            Ok(Ok(None)) => {
+                self.admitted = admitted;
+                Ok(())
+            }
             // A busy engine slows the reading of this socket, and with it the probe.
             Ok(Ok(Some(update))) => {
                 if update.snapshot {
                     self.calls.plug_in(&update.hello.probe);
                 }
+                let update = Update { admission: admitted.map(|(it, _)| Arc::new(it)), ..update };
                 let taken = self.pace.submit(&self.api.events, &self.api.tickets, Event::Update(update)).await;
                 taken.then_some(()).ok_or(End::Gone)
             }

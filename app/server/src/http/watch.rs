@@ -16,7 +16,7 @@ use heddle_schema::{Change, View, ViewName, ViewParams, WatchEvent};
 use heddle_views::{self as views, Request};
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::Api;
 use super::extract::{NamedView, Params};
@@ -31,6 +31,10 @@ const KEEP_ALIVE: Duration = Duration::from_secs(8);
 const LEAST_REST: Duration = Duration::from_millis(100);
 /// A viewer that is more changes behind than this starts over.
 const BACKLOG: usize = 16;
+/// The same in bytes, as a large view's changes are nearly as large as the view. The last two are always kept.
+const BACKLOG_BYTES: usize = 1 << 20;
+/// One feed keeps a core busy for one part in this many, and all together do the same for each core.
+const RENDER_SHARE: u32 = 5;
 const MOST_FEEDS: usize = 1024;
 
 type Key = (ViewName, ViewParams, Scope);
@@ -38,7 +42,21 @@ type Key = (ViewName, ViewParams, Scope);
 type Latest = Option<Result<Arc<Rendering>, Problem>>;
 
 #[derive(Default)]
-pub(crate) struct Feeds(Mutex<HashMap<Key, watch::Sender<Latest>>>);
+pub(crate) struct Feeds {
+    senders: Mutex<HashMap<Key, watch::Sender<Latest>>>,
+    /// When the renderings so far are paid for.
+    paid_at: Mutex<Option<Instant>>,
+}
+
+impl Feeds {
+    /// When a feed may render again, after a rendering that took so long.
+    fn next_turn(&self, now: Instant, cost: Duration, cores: u32) -> Instant {
+        let mut paid_at = self.paid_at.lock();
+        let shared = paid_at.unwrap_or(now - cost).max(now - cost) + cost * RENDER_SHARE / cores;
+        *paid_at = Some(shared);
+        (now + (cost * (RENDER_SHARE - 1)).max(LEAST_REST)).max(shared)
+    }
+}
 
 /// A view, then its changes, as server-sent events.
 ///
@@ -74,7 +92,7 @@ pub(crate) async fn watch_view(
 }
 
 fn subscribe(api: &Api, key: Key) -> Result<watch::Receiver<Latest>, Problem> {
-    let mut feeds = api.feeds.0.lock();
+    let mut feeds = api.feeds.senders.lock();
     if let Some(feed) = feeds.get(&key) {
         return Ok(feed.subscribe());
     }
@@ -94,7 +112,7 @@ async fn feed(api: Api, key: Key, sender: watch::Sender<Latest>) {
         loop {
             sender.closed().await;
             // Under the lock, nobody can join between the count and the removal.
-            let mut feeds = api.feeds.0.lock();
+            let mut feeds = api.feeds.senders.lock();
             if sender.receiver_count() == 0 {
                 feeds.remove(&key);
                 return;
@@ -104,7 +122,7 @@ async fn feed(api: Api, key: Key, sender: watch::Sender<Latest>) {
     tokio::select! {
         () = deserted => {}
         ended = api.shutdown.run_until_cancelled(keep_rendering(&api, &key, &sender)) => {
-            api.feeds.0.lock().remove(&key);
+            api.feeds.senders.lock().remove(&key);
             if let Some(Err(problem)) = ended {
                 sender.send_replace(Some(Err(problem)));
             }
@@ -118,6 +136,7 @@ async fn keep_rendering(api: &Api, key: &Key, sender: &watch::Sender<Latest>) ->
     let mut snapshots = api.snapshots.clone();
     let mut current: Option<Arc<Rendering>> = None;
     let mut refresh_at = Instant::now();
+    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
     loop {
         let (asked, previous, due) = (request.clone(), current.clone(), Instant::now() >= refresh_at);
         let render = api.read(&scope, move |snapshot| {
@@ -134,8 +153,7 @@ async fn keep_rendering(api: &Api, key: &Key, sender: &watch::Sender<Latest>) ->
             sender.send_replace(Some(Ok(current.insert(Arc::new(next)).clone())));
             refresh_at = Instant::now() + REFRESH;
         }
-        // Resting for four times the work holds one view to a fifth of a core.
-        sleep((cost * 4).max(LEAST_REST)).await;
+        sleep_until(api.feeds.next_turn(Instant::now(), cost, cores)).await;
         let _ = timeout_at(refresh_at, snapshots.wait_for(|snapshot| request.version(snapshot) != version)).await;
     }
 }
@@ -164,10 +182,12 @@ impl Rendering {
             return None;
         }
         let mut changes = self.changes.clone();
-        if changes.len() == BACKLOG {
+        changes.push_back(encode(&WatchEvent::Change(change)));
+        while changes.len() > BACKLOG
+            || changes.len() > 2 && changes.iter().map(Bytes::len).sum::<usize>() > BACKLOG_BYTES
+        {
             changes.pop_front();
         }
-        changes.push_back(encode(&WatchEvent::Change(change)));
         Some(Self { serial: self.serial + 1, view, changes, whole: OnceLock::new() })
     }
 
@@ -189,7 +209,7 @@ fn encode(event: &WatchEvent) -> Bytes {
     let mut bytes = b"data: ".to_vec();
     serde_json::to_writer(&mut bytes, event).expect("an event has only text for keys");
     bytes.extend(b"\n\n");
-    bytes.into()
+    bytes.into_boxed_slice().into()
 }
 
 struct Viewer {
@@ -233,6 +253,14 @@ mod tests {
     fn an_unchanged_view_is_sent_only_when_due() {
         assert!(Rendering::first(view(0)).followed_by(view(0), false).is_none());
         assert!(Rendering::first(view(0)).followed_by(view(0), true).is_some());
+    }
+
+    #[test]
+    fn many_feeds_share_a_fifth_of_the_cores_and_a_lone_one_has_a_fifth_of_one() {
+        let (feeds, now) = (Feeds::default(), Instant::now());
+        let rest_ms = |now, cores| (feeds.next_turn(now, Duration::from_millis(100), cores) - now).as_millis();
+        assert_eq!([2; 4].map(|cores| rest_ms(now, cores)), [400, 400, 650, 900]);
+        assert_eq!([10; 4].map(|cores| rest_ms(now + Duration::from_secs(9), cores)), [400; 4]);
     }
 
     #[tokio::test]

@@ -1,0 +1,35 @@
+//! Bounds how many large updates are decoded and not yet applied.
+//!
+//! Decoded, an update takes ten times the room of its frames. So when the engine is busy, frames wait as they came.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+/// What 5,000 hosts send while the engine derives for one turn.
+const MOST_ADMITTED: usize = 192;
+
+pub struct Turnstile(Arc<Semaphore>);
+
+/// Holds one place until it is dropped.
+#[derive(Debug)]
+pub struct Admission {
+    pub waited: Duration,
+    _place: Option<OwnedSemaphorePermit>,
+}
+
+impl Default for Turnstile {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(MOST_ADMITTED)))
+    }
+}
+
+impl Turnstile {
+    /// First come, first served.
+    pub async fn admit(&self) -> Admission {
+        let asked = Instant::now();
+        let place = self.0.clone().acquire_owned().await.ok();
+        Admission { waited: asked.elapsed(), _place: place }
+    }
+}
