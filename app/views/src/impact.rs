@@ -1,11 +1,13 @@
 //! What would be lost, and what only weakened, if a node went.
 //!
-//! A dependency is a call that the map shows. Whether the caller could do without it is not known.
+//! A dependency is a call that the map shows, other than a health check or a scrape of metrics. Whether the caller
+//! could do without it is not known.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use foldhash::{HashMap, HashSet};
-use heddle_graph::{End, Node, Place, Snapshot, Via};
+use heddle_graph::{End, Leg, Link, Node, Operations, Place, Snapshot, Totals, Via};
+use heddle_model::report::WINDOW_MS;
 use heddle_model::{Kind, NodeId};
 use heddle_schema::{Affected, Condition, Id, Impact, Purpose};
 
@@ -103,8 +105,7 @@ impl Study<'_> {
             for link in self.graph.links_in([target]) {
                 for (leg, (source, server), _) in self.graph.active_legs(link) {
                     let caller = source.place.lasting(source.id);
-                    let counts =
-                        leg.purpose != Some(Purpose::HealthCheck) && caller != target && !self.goes(&source.place);
+                    let counts = self.is_needed(link, leg) && caller != target && !self.goes(&source.place);
                     if counts && server.place.lasting(server.id) == target {
                         let has_others = !self.goes(&server.place) || self.has_other_backends(link.via.as_deref());
                         let [is_touched, survives] = callers.entry(caller).or_default();
@@ -128,6 +129,31 @@ impl Study<'_> {
         }
     }
 
+    fn is_needed(&self, link: &Link, leg: &Leg) -> bool {
+        let is_scrape = || {
+            let mut operations = Operations::default();
+            self.graph.add_operations(link, leg, &mut operations);
+            let mut names = operations.rows().iter().map(|it| &it.name).peekable();
+            names.peek().is_some() && names.all(|name| name.starts_with(b"GET /") && name.ends_with(b"/metrics"))
+        };
+        let requests = self.graph.traffic(&link.flow).totals().counts.requests;
+        leg.purpose != Some(Purpose::HealthCheck) && !(may_be_scrapes(self.graph, requests, 1) && is_scrape())
+    }
+
+    /// Those whose every call to it is a scrape.
+    fn scrapers(&self, target: NodeId) -> HashSet<NodeId> {
+        let mut needs = HashMap::<_, bool>::default();
+        for link in self.graph.links_in([target]) {
+            for (leg, (source, server), _) in self.graph.active_legs(link) {
+                if server.place.lasting(server.id) == target {
+                    let needs = needs.entry(source.place.lasting(source.id)).or_default();
+                    *needs = *needs || self.is_needed(link, leg);
+                }
+            }
+        }
+        needs.into_iter().filter_map(|(caller, needs)| (!needs).then_some(caller)).collect()
+    }
+
     fn has_other_backends(&self, via: Option<&Via>) -> bool {
         let mut backends = via.into_iter().flat_map(|via| self.graph.counted_members(via.service));
         backends.any(|it| {
@@ -140,7 +166,11 @@ impl Study<'_> {
     fn follow_callers(&mut self) {
         let mut callers: HashMap<NodeId, BTreeMap<NodeId, Vec<Option<&Via>>>> = HashMap::default();
         let graph = self.graph;
-        let mut note = |(source, target): &(End, End), via, purpose| {
+        let mut perhaps_scraped = HashSet::default();
+        let mut note = |(source, target): &(End, End), via, purpose, totals: &Totals| {
+            if may_be_scrapes(graph, totals.counts.requests, totals.connections()) {
+                perhaps_scraped.insert(target.place.lasting(target.id));
+            }
             // A call that found no backend ends at its Service, and is meant for the pods behind that.
             let unready = (target.id.kind() == Kind::Service).then(|| graph.counted_members(target.id));
             let servers = unready.into_iter().flatten().map(|it| it.place.lasting(it.id));
@@ -151,15 +181,18 @@ impl Study<'_> {
             }
         };
         match graph.rollups() {
-            Some(routes) => routes.for_each(|(route, ..)| note(&route.ends, route.via.as_deref(), route.purpose)),
+            Some(routes) => {
+                routes.for_each(|(route, sum, _)| note(&route.ends, route.via.as_deref(), route.purpose, sum))
+            }
             None => graph.links().for_each(|link| {
-                graph.active_legs(link).for_each(|(leg, ends, _)| note(ends, link.via.as_deref(), leg.purpose));
+                graph.active_legs(link).for_each(|(leg, ends, sum)| note(ends, link.via.as_deref(), leg.purpose, &sum));
             }),
         }
         let own = Some(self.gone.id).filter(|id| self.is_lost.contains(id));
         let mut waiting: VecDeque<_> = own.into_iter().chain(self.lost.iter().map(|(id, ..)| *id)).collect();
         while let Some(target) = waiting.pop_front() {
-            for (caller, ways) in callers.remove(&target).unwrap_or_default() {
+            let scrapers = if perhaps_scraped.contains(&target) { self.scrapers(target) } else { HashSet::default() };
+            for (caller, ways) in callers.remove(&target).into_iter().flatten().filter(|it| !scrapers.contains(&it.0)) {
                 let name = self.name(target);
                 if ways.into_iter().all(|via| self.has_other_backends(via)) {
                     self.weakened.push((
@@ -177,14 +210,23 @@ impl Study<'_> {
     }
 }
 
+/// Spares a look at the operations of busy calls. Nothing scrapes more than once a second.
+fn may_be_scrapes(graph: &Snapshot, requests: u64, connections: u64) -> bool {
+    let is_window = graph.past.as_ref().is_some_and(|past| past.since.is_some());
+    requests > 0 && (is_window || requests / connections.max(1) <= 2 * WINDOW_MS as u64 / 1000)
+}
+
 #[cfg(test)]
 mod tests {
-    use heddle_example::World;
+    use heddle_example::{World, call, exited, http};
     use heddle_schema::ViewName::{self, *};
 
     /// The names of what is lost, and of what is weakened.
     fn without(view: ViewName, name: &str) -> [String; 2] {
-        let mut world = World::shop();
+        without_in(World::shop(), view, name)
+    }
+
+    fn without_in(mut world: World, view: ViewName, name: &str) -> [String; 2] {
         let id = world.node(view, name).id.0;
         let impact = super::impact(&world.graph(), id).unwrap();
         [impact.lost, impact.weakened].map(|all| Vec::from_iter(all.into_iter().map(|it| it.node.name)).join(" "))
@@ -194,6 +236,17 @@ mod tests {
     fn the_last_replica_takes_its_callers_and_theirs_with_it() {
         assert_eq!(without(Pods, "db-0"), ["db api web", ""]);
         assert_eq!(without(Workloads, "api"), ["web", ""]);
+    }
+
+    #[test]
+    fn a_scraper_does_not_depend_on_what_it_scrapes() {
+        for (operation, lost) in [("GET /metrics", "db api web"), ("GET /orders", "db api node1 web")] {
+            let world = World::shop();
+            let flow = call(0, exited("prometheus", ""), "10.0.0.1", "10.1.2.30:9187");
+            world.put_traffic("node1", flow, &http(&[(operation, "", 1, 4)]));
+            let [found, _] = without_in(world, Pods, "db-0");
+            assert_eq!(found, lost);
+        }
     }
 
     #[test]
