@@ -125,7 +125,8 @@ impl Link {
     }
 
     pub fn failed_lookup(&self) -> Option<&FailedLookup> {
-        self.flow.record().as_failed_lookup()
+        // The protocol is at hand, and a large map's records are seldom in the processor's cache.
+        (self.protocol == Protocol::Udp).then(|| self.flow.record().as_failed_lookup()).flatten()
     }
 
     /// Whether all of its flow's traffic belongs to its one leg.

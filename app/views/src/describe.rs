@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use heddle_graph::{ELSEWHERE_SUBKIND, Fact, Members, Node, REMOVED, Snapshot, State, Zone, has_members};
+use heddle_graph::{ELSEWHERE_SUBKIND, Fact, Leg, Link, Members, Node, REMOVED, Snapshot, State, Zone, has_members};
 use heddle_model::report::{Labels, Usage};
-use heddle_model::{Ip, Kind, Record};
+use heddle_model::{Ip, Kind, NodeId, Record};
 use heddle_schema::{self as schema, Condition, Id, Metrics, NodeKind, Severity};
 
 use crate::edges::Tally;
@@ -181,22 +181,36 @@ fn addresses(node: &Node) -> Vec<IpAddr> {
 }
 
 fn outside_addresses(graph: &Snapshot, node: &Node) -> Vec<IpAddr> {
-    let found: BTreeSet<_> = outside_ends(graph, node).map(|(_, address)| address).collect();
+    let mut found = BTreeSet::new();
+    for link in outside_links(graph, node) {
+        // Thousands of links have the same few addresses, and need not have their traffic read.
+        if link.legs.iter().filter_map(|leg| address_of(node.id, link, leg)).any(|it| !found.contains(&it)) {
+            found.extend(graph.active_legs(link).filter_map(|(leg, ..)| address_of(node.id, link, leg)));
+        }
+    }
     found.into_iter().take(MOST_ADDRESSES).collect()
 }
 
 /// Each leg that ends at an outside node, with the address of that end.
-pub fn outside_ends<'a>(graph: &'a Snapshot, node: &Node) -> impl Iterator<Item = (Tally<'a>, IpAddr)> + use<'a> {
-    // These stand for pods, whose addresses the caller may not be meant to see.
-    let (id, has_addresses) = (node.id, ![REMOVED, ELSEWHERE_SUBKIND].contains(&&*node.subkind));
-    let links = graph.links_in(Some(id).filter(|_| has_addresses)).filter(|link| link.borrowed.is_none());
-    links.flat_map(move |link| {
+pub fn outside_ends<'a>(graph: &'a Snapshot, node: &Node) -> impl Iterator<Item = (Tally<'a>, IpAddr)> {
+    outside_links(graph, node).flat_map(move |link| {
         graph.active_legs(link).filter_map(move |(leg, ends, totals)| {
-            let addresses = [(ends.0.id, link.addresses().client), (ends.1.id, leg.server.ip)];
-            let (_, ip) = addresses.into_iter().find(|(end, ip)| *end == id && !ip.addr().is_unspecified())?;
-            Some((Tally::of_leg(graph, link, leg, ends, totals), ip.addr()))
+            address_of(node.id, link, leg).map(|address| (Tally::of_leg(graph, link, leg, ends, totals), address))
         })
     })
+}
+
+fn outside_links<'a>(graph: &'a Snapshot, node: &Node) -> impl Iterator<Item = &'a Link> {
+    // These stand for pods, whose addresses the caller may not be meant to see.
+    let has_addresses = ![REMOVED, ELSEWHERE_SUBKIND].contains(&&*node.subkind);
+    graph.links_in(Some(node.id).filter(|_| has_addresses)).filter(|link| link.borrowed.is_none())
+}
+
+/// That of the outside node at one end of a leg.
+fn address_of(id: NodeId, link: &Link, leg: &Leg) -> Option<IpAddr> {
+    let (source, target) = leg.ends.as_ref()?;
+    let ip = if source.id == id { link.addresses().client } else { (target.id == id).then_some(leg.server.ip)? };
+    Some(ip.addr()).filter(|address| !address.is_unspecified())
 }
 
 pub fn node_kind(kind: Kind) -> NodeKind {

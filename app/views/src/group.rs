@@ -15,12 +15,21 @@ use super::{Draft, Item, Request, describe, programs};
 const READABLE: usize = 400;
 const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
-/// What makes a group: a node, or a value within a cluster. The name is for showing.
+/// What makes a group: a node, or a value within a cluster.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Key<'a> {
-    cluster: &'a str,
-    node: Option<NodeId>,
-    value: &'a str,
+enum Key<'a> {
+    Node(NodeId),
+    Value { cluster: &'a str, value: &'a str },
+}
+
+impl<'a> Key<'a> {
+    fn node(self) -> Option<NodeId> {
+        if let Self::Node(id) = self { Some(id) } else { None }
+    }
+
+    fn value(self) -> &'a str {
+        if let Self::Value { value, .. } = self { value } else { "" }
+    }
 }
 
 /// Each grouped node's group.
@@ -33,7 +42,7 @@ pub struct Membership {
 }
 
 impl Membership {
-    pub fn of(draft: &Draft<'_>, request: &Request) -> Option<Self> {
+    pub fn of<'a>(draft: &Draft<'a>, request: &Request) -> Option<Self> {
         let servers = || -> HashSet<_> {
             draft.items().filter_map(|(_, item)| programs::server_of(draft.graph, item.node)).collect()
         };
@@ -50,15 +59,15 @@ impl Membership {
         let servers = if grouping == Grouping::Program { servers() } else { HashSet::default() };
         // A process without forks is no group.
         let is_group =
-            |key: &Key<'_>| grouping != Grouping::Program || key.node.is_some_and(|id| servers.contains(&id));
+            |key: &Key<'_>| grouping != Grouping::Program || key.node().is_some_and(|id| servers.contains(&id));
         let mut clusters = draft.items().map(|(_, item)| item.cluster);
         let several_clusters = clusters.next().is_some_and(|first| clusters.any(|other| other != first));
         let (mut groups, mut indexes, spelling) = (Vec::<Group>::new(), HashMap::default(), grouping.spelling());
-        let mut join = |key| {
+        let mut join = |key: Key<'a>, cluster| {
             let index = *indexes.entry(key).or_insert_with(|| {
-                let Key { cluster, node, value } = key;
-                let path = [&spelling, &node.map(|id| id.to_string()).unwrap_or_default(), value];
-                let name = name(draft.graph, key, several_clusters && grouping != Grouping::Cluster);
+                let path = [&spelling, &key.node().map(|id| id.to_string()).unwrap_or_default(), key.value()];
+                let with_cluster = several_clusters && grouping != Grouping::Cluster;
+                let name = name(draft.graph, key, Some(cluster).filter(|_| with_cluster));
                 groups.push(Group { id: Id(NodeId::in_cluster(Kind::Group, cluster, &path)), name, members: 0 });
                 groups.len() - 1
             });
@@ -66,9 +75,9 @@ impl Membership {
             index as u32
         };
         let mut of_item = vec![None; draft.positions()];
-        draft
-            .items()
-            .for_each(|(place, item)| of_item[place] = key(draft, item, &grouping).filter(is_group).map(&mut join));
+        draft.items().for_each(|(place, item)| {
+            of_item[place] = key(draft, item, &grouping).filter(is_group).map(|key| join(key, item.cluster))
+        });
         let folded = groups.iter().map(|group| request.folding.folds(group.id.0)).collect();
         Some(Self { grouping, groups, folded, of_item })
     }
@@ -182,9 +191,8 @@ fn choose(draft: &Draft<'_>) -> Option<Grouping> {
 fn key<'a>(draft: &Draft<'a>, item: &Item<'a>, grouping: &Grouping) -> Option<Key<'a>> {
     let (graph, node) = (draft.graph, item.node);
     let (place, cluster) = (&node.place, item.cluster);
-    let by_node =
-        |id: Option<NodeId>| id.filter(|id| *id != item.id).map(|id| Key { cluster, node: Some(id), value: "" });
-    let by_value = |value| Key { cluster, node: None, value };
+    let by_node = |id: Option<NodeId>| id.filter(|id| *id != item.id).map(Key::Node);
+    let by_value = |value| Key::Value { cluster, value };
     let is_project =
         |id: &NodeId| graph.node(*id).is_some_and(|it| matches!(&*it.subkind, "ComposeProject" | "SwarmStack"));
     match grouping {
@@ -196,7 +204,7 @@ fn key<'a>(draft: &Draft<'a>, item: &Item<'a>, grouping: &Grouping) -> Option<Ke
         Grouping::Namespace => by_node(item.namespace).or(Some(by_value("No namespace"))),
         Grouping::Project => by_node(place.namespace.filter(is_project)),
         Grouping::Workload => by_node(place.workload),
-        Grouping::Program => Some(Key { cluster, node: programs::server_of(graph, node).or(Some(item.id)), value: "" }),
+        Grouping::Program => Some(Key::Node(programs::server_of(graph, node).unwrap_or(item.id))),
         Grouping::Host => by_node(place.host),
         Grouping::Cluster => Some(by_value(cluster)),
         Grouping::Zone => describe::zone(graph, node).map(|it| &*it.name).filter(|it| !it.is_empty()).map(by_value),
@@ -206,14 +214,14 @@ fn key<'a>(draft: &Draft<'a>, item: &Item<'a>, grouping: &Grouping) -> Option<Ke
     }
 }
 
-fn name(graph: &Snapshot, key: Key<'_>, with_cluster: bool) -> String {
-    let node = key.node.and_then(|id| graph.node(id));
-    let name = node.map_or(key.value, |node| &node.name);
+fn name(graph: &Snapshot, key: Key<'_>, cluster: Option<&str>) -> String {
+    let node = key.node().and_then(|id| graph.node(id));
+    let name = node.map_or(key.value(), |node| &node.name);
     let host = node.and_then(|node| graph.node(node.place.host.filter(|host| *host != node.id)?));
-    match host {
-        Some(host) => format!("{name} on {}", host.name),
-        None if with_cluster => format!("{name} in {}", key.cluster),
-        None => name.to_owned(),
+    match (host, cluster) {
+        (Some(host), _) => format!("{name} on {}", host.name),
+        (None, Some(cluster)) => format!("{name} in {cluster}"),
+        (None, None) => name.to_owned(),
     }
 }
 

@@ -94,7 +94,7 @@ export function Track({ timeline, range, at, start, onAt, onStart }: Props) {
       <p className="quiet">
         <span>{moment(first)}</span>
         <span>
-          Bars: up to {plural(busiest, 'change')} · signs: findings · hatching: gaps
+          {busiest > 0 ? `Bars: up to ${plural(busiest, 'change')}` : 'No changes'} · signs: findings · hatching: gaps
           {lost.map(({ left }) => (left === 'pods' ? ' · dotted: no processes' : ' · solid: no pods'))}
         </span>
         <span>{moment(last)}</span>

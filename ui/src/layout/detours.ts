@@ -31,6 +31,10 @@ export interface Detour {
   points: Waypoint[];
 }
 
+/** Every state has the same fields in the same order, which keeps the search quick. */
+const stateAt = ({ x, y, heading, cell, cost, gate }: Step): Step => ({ x, y, heading, cell, cost, gate, before: undefined });
+const NO_GOALS: [Terminal, Step][] = [];
+
 interface Tracks {
   heights: Map<Terminal, number>;
   taken: Set<number>;
@@ -43,12 +47,22 @@ export class Detours {
   readonly #space: FreeSpace;
   readonly #clearance: Point;
   readonly #tracks: Tracks[];
+  /** For each gate, the best step through it to the left, and that to the right. A dense map tries millions. */
+  readonly #states: Step[];
+  /** By gate, 1 once it has no free track. */
+  readonly #isFull: Uint8Array;
   readonly #exits = new Map<Terminal, Step[]>();
 
   constructor(cards: Box[], clearance: Point) {
     this.#space = new FreeSpace(cards, clearance);
     this.#clearance = clearance;
     this.#tracks = this.#space.gates.map(() => ({ heights: new Map(), taken: new Set() }));
+    this.#isFull = Uint8Array.from(this.#space.gates, (gate) => Number(isFull(gate, 0)));
+    this.#states = this.#space.gates.flatMap((gate) =>
+      ([-1, 1] as const).map((heading) =>
+        stateAt({ x: gate.x, y: gate.top, heading, cell: heading === 1 ? gate.right : gate.left, cost: Infinity, gate }),
+      ),
+    );
   }
 
   /** The ways from one end to several. They may share tracks, as they share that end. Those not reached are left out. */
@@ -69,40 +83,42 @@ export class Detours {
     return exits;
   }
 
-  /** Dijkstra's search over the gates, each in both directions. Gives the last step of the way to each end. */
+  /** Dijkstra's search over the states. Gives the last step of the way to each end, which holds until the next search. */
   #search(hub: Terminal, ends: Terminal[]): Map<Terminal, Step> {
     const goals = new Map<Cell, [Terminal, Step][]>();
     for (const end of ends) for (const exit of this.#exitsOf(end)) append(goals, exit.cell, [end, exit]);
-    const [arrivals, queue] = [new Map<Terminal, Step>(), new FlatQueue<Step>()];
-    const costs = new Float64Array(2 * this.#space.gates.length).fill(Infinity);
-    const stateOf = ({ index }: Gate, heading: Side) => 2 * index + (heading + 1) / 2;
+    const [arrivals, queue, states] = [new Map<Terminal, Step>(), new FlatQueue<Step>(), this.#states];
+    for (const state of states) state.cost = Infinity;
+    for (const exit of this.#exitsOf(hub)) queue.push(stateAt(exit), exit.cost);
     let enough = Infinity;
-    for (const exit of this.#exitsOf(hub)) queue.push(exit, exit.cost);
-    for (let step = queue.pop(); step && step.cost < enough; step = queue.pop()) {
-      if (step.gate && step.cost > (costs[stateOf(step.gate, step.heading)] ?? 0)) continue;
-      for (const [end, exit] of goals.get(step.cell) ?? []) {
+    while ((queue.peekValue() ?? Infinity) < enough) {
+      const [queued, from] = [queue.peekValue() as number, queue.pop() as Step];
+      if (queued > from.cost) continue;
+      for (const [end, exit] of goals.get(from.cell) ?? NO_GOALS) {
         const heading = -exit.heading as Side;
-        const cost = costTo(step, exit.x, exit.y, heading) + exit.cost;
-        if (cost < (arrivals.get(end)?.cost ?? Infinity)) arrivals.set(end, { ...exit, heading, cost, before: step });
+        const cost = costTo(from, exit.x, exit.y, heading) + exit.cost;
+        if (cost >= (arrivals.get(end)?.cost ?? Infinity)) continue;
+        arrivals.set(end, { ...exit, heading, cost, before: from });
         if (arrivals.size === ends.length) enough = greatest(arrivals.values(), (it) => it.cost);
       }
-      for (const gate of step.cell.gates) {
-        const [heading, y] = [gate.left === step.cell ? 1 : -1, clamp(step.y, gate.top, gate.bottom)] as const;
-        const cost = costTo(step, gate.x, y, heading) + (this.#isFull(gate) ? COSTS.fullGate : 0);
-        if (gate === step.gate || cost >= (costs[stateOf(gate, heading)] ?? 0)) continue;
-        costs[stateOf(gate, heading)] = cost;
-        queue.push({ x: gate.x, y, heading, cell: heading === 1 ? gate.right : gate.left, cost, gate, before: step }, cost);
+      for (const gate of from.cell.gates) {
+        const to = states[2 * gate.index + (gate.left === from.cell ? 1 : 0)] as Step;
+        if (to.cost <= from.cost || gate === from.gate) continue;
+        const y = clamp(from.y, gate.top, gate.bottom);
+        const cost = costTo(from, gate.x, y, to.heading) + (this.#isFull[gate.index] ? COSTS.fullGate : 0);
+        if (cost >= to.cost) continue;
+        to.y = y;
+        to.cost = cost;
+        to.before = from;
+        queue.push(to, cost);
       }
     }
     return arrivals;
   }
 
-  #isFull({ index, top, bottom }: Gate): boolean {
-    return (this.#tracks[index]?.heights.size ?? 0) * TRACK > bottom - top - TRACK;
-  }
-
   /** The height at which a hub's lines pass a gate: the free one nearest to `wanted`. */
-  #trackIn({ index, top, bottom }: Gate, hub: Terminal, wanted: number): number {
+  #trackIn(gate: Gate, hub: Terminal, wanted: number): number {
+    const { index, top, bottom } = gate;
     const { heights, taken } = this.#tracks[index] as Tracks;
     const known = heights.get(hub);
     if (known !== undefined) return known;
@@ -117,12 +133,13 @@ export class Detours {
     }
     taken.add(Math.round(y / TRACK));
     heights.set(hub, y);
+    this.#isFull[index] = Number(isFull(gate, heights.size));
     return y;
   }
 
   #drawn(hub: Terminal, last: Step): Detour {
     const steps: Step[] = [];
-    for (let step: Step | undefined = last; step; step = step.before) steps.unshift({ ...step });
+    for (let step: Step | undefined = last; step; step = step.before) steps.unshift(stateAt(step));
     let [at = last] = steps;
     for (const step of steps) at = Object.assign(step, { y: step.gate ? this.#trackIn(step.gate, hub, at.y) : step.y });
 
@@ -137,6 +154,8 @@ export class Detours {
     return { sides: [first.heading, -last.heading as Side], points };
   }
 }
+
+const isFull = ({ top, bottom }: Gate, lines: number) => lines * TRACK > bottom - top - TRACK;
 
 function costTo(from: Step, x: number, y: number, heading: Side): number {
   const turning = heading === from.heading ? 0 : from.cell.w < HAIRPIN_WIDTH ? COSTS.hairpin : COSTS.turn;
