@@ -145,7 +145,7 @@ impl Command {
 
 // Added to every command. A doc comment here would replace each command's own.
 #[derive(Args)]
-pub struct Common {
+pub struct GlobalArgs {
     /// A TOML file of settings, keyed by the flags' names
     #[arg(long, value_name = "FILE", help_heading = "General")]
     pub config: Option<PathBuf>,

@@ -18,7 +18,7 @@ use clap::error::{ContextKind, ContextValue};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches};
 
-use crate::cli::{Command, Common};
+use crate::cli::{Command, GlobalArgs};
 use crate::values::path;
 pub use effective::{Effective, table};
 
@@ -104,7 +104,7 @@ pub fn load(mut args: Vec<OsString>, environment: impl Iterator<Item = (OsString
     } else {
         Command::from_arg_matches(&matches)?
     };
-    Ok(Settings { command, log_level: Common::from_arg_matches(own)?.log_level, warnings, unused })
+    Ok(Settings { command, log_level: GlobalArgs::from_arg_matches(own)?.log_level, warnings, unused })
 }
 
 /// Leaves the command that `heddle config` is asked about, which is then read just as if it were to run.
@@ -137,7 +137,7 @@ pub fn definition() -> clap::Command {
         _ if !arg.get_possible_values().is_empty() => arg.ignore_case(true),
         _ => arg,
     };
-    Command::command().mut_subcommands(|command| Common::augment_args(command).mut_args(adjust).after_help(HELP))
+    Command::command().mut_subcommands(|command| GlobalArgs::augment_args(command).mut_args(adjust).after_help(HELP))
 }
 
 fn is_secret(arg: &Arg) -> bool {

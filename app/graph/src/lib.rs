@@ -54,7 +54,7 @@ pub use meters::{MeterId, Meters, Reading, UsageRow};
 pub use multiset::Multiset;
 pub use node::{ELSEWHERE_SUBKIND, Level, Node, Place, REMOVED, State, Zone};
 pub use requests::{
-    Borrowed, Carriers, Operation, Operations, PackedOperation, PackedOperations, PackedTimes, Protocols, Relay,
+    Borrowed, Carriers, Operation, Operations, PackedOperation, PackedOperations, PackedTimes, Protocols, SidecarFlows,
     Status as OperationStatus, Times, Verdicts,
 };
 pub use rollups::{Rollups, grown};

@@ -7,7 +7,7 @@ use heddle_model::{Endpoint, Ip, NodeId, Protocol, Record};
 use heddle_schema::{Evidence, Purpose};
 use smallvec::SmallVec;
 
-use crate::{Borrowed, Fact, Level, Place, Relay, Signs, Totals};
+use crate::{Borrowed, Fact, Level, Place, SidecarFlows, Signs, Totals};
 
 /// A failed lookup is a link too, with its asker at both ends, so that it is counted and stored as traffic is.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +20,7 @@ pub struct Link {
     /// Set if it counts only the requests of its flow, whose connections another link counts.
     pub borrowed: Option<Box<Borrowed>>,
     /// Set if it is a sidecar's, whose requests take the times that the application saw.
-    pub relay: Option<Arc<Relay>>,
+    pub sidecar: Option<Arc<SidecarFlows>>,
     /// Who the ends were over time, in order. There is more than one when an address or a port changed hands.
     pub legs: SmallVec<[Leg; 1]>,
 }
@@ -117,7 +117,7 @@ impl End {
 
 impl Link {
     pub fn new(flow: Fact, protocol: Protocol, legs: SmallVec<[Leg; 1]>) -> Self {
-        Self { flow, protocol, via: None, hop: None, borrowed: None, relay: None, legs }
+        Self { flow, protocol, via: None, hop: None, borrowed: None, sidecar: None, legs }
     }
 
     pub fn ends(&self) -> impl Iterator<Item = &End> + Clone {
@@ -144,7 +144,7 @@ impl Link {
 
     /// Whether it has [`Link::sharers`].
     pub(crate) fn has_sharers(&self) -> bool {
-        self.is_spread() || self.relay.is_some()
+        self.is_spread() || self.sidecar.is_some()
     }
 
     /// The other records on whose traffic its share or its times depend.
@@ -156,7 +156,7 @@ impl Link {
             let readers = it.carriers.readers.iter().flat_map(|link| of_hop(link).chain([&link.flow]));
             it.carriers.groups.iter().flatten().chain(readers)
         });
-        of_hop(self).chain(carriers).chain(self.relay.iter().flat_map(|it| it.asked.iter().chain(&it.onward)))
+        of_hop(self).chain(carriers).chain(self.sidecar.iter().flat_map(|it| it.asked.iter().chain(&it.onward)))
     }
 
     /// Conntrack counts no bytes, and a socket table counts only TCP's.

@@ -9,8 +9,8 @@ use heddle_model::outbox::Editor;
 use heddle_model::report::Address;
 use heddle_model::{Ip, Protocol};
 
-use crate::netlink::addresses::{Assigned, is_distinct};
-use crate::shown::{AFTERLIFE_MS, Shown};
+use crate::netlink::addresses::{InterfaceAddress, is_distinct};
+use crate::reported_set::{AFTERLIFE_MS, ReportedSet};
 use crate::socket::{NamespaceId, Tuple};
 
 const MAX_ADDRESSES: usize = 4096;
@@ -27,7 +27,7 @@ pub struct Addresses {
     handovers: HashMap<Ip, i64>,
     /// Where the host's private bridges lead.
     private_subnets: Vec<ipnet::IpNet>,
-    shown: Shown,
+    shown: ReportedSet,
 }
 
 /// A namespace, as its addresses name it.
@@ -39,8 +39,8 @@ pub struct Holder {
 
 impl Addresses {
     /// Makes `assigned` all that a namespace holds. What is new it has held since `from_ms`.
-    pub fn set(&mut self, holder: &Holder, assigned: &[Assigned], from_ms: i64, now_ms: i64) {
-        let (of_services, assigned): (Vec<Assigned>, Vec<_>) = assigned.iter().partition(|it| it.of_service);
+    pub fn set(&mut self, holder: &Holder, assigned: &[InterfaceAddress], from_ms: i64, now_ms: i64) {
+        let (of_services, assigned): (Vec<InterfaceAddress>, Vec<_>) = assigned.iter().partition(|it| it.of_service);
         let mut new = assigned.clone();
         let mut changed = Vec::new();
         for record in self.records.iter_mut().filter(|record| record.network == holder.network && record.until_ms == 0)
@@ -63,7 +63,8 @@ impl Addresses {
         self.holders.extend(assigned.iter().map(|address| (address.ip, holder.id)));
         if holder.network == 0 {
             self.of_services = of_services.iter().map(|it| (it.ip, holder.id)).collect();
-            let subnet = |address: &Assigned| ipnet::IpNet::new(address.ip.addr(), address.prefix_length as u8).ok();
+            let subnet =
+                |address: &InterfaceAddress| ipnet::IpNet::new(address.ip.addr(), address.prefix_length as u8).ok();
             self.private_subnets = assigned.iter().filter(|it| it.private_bridge).filter_map(subnet).collect();
         }
         self.shown.outdated = true;
@@ -156,7 +157,7 @@ mod tests {
     fn a_reused_address_has_one_holder_at_a_time_whichever_change_is_seen_first() {
         let holder = |id| Holder { id, network: id.into(), placement: Placement::default() };
         let ip = "10.0.0.5".parse().unwrap();
-        let assigned = [Assigned { ip, prefix_length: 24, private_bridge: false, of_service: false }];
+        let assigned = [InterfaceAddress { ip, prefix_length: 24, private_bridge: false, of_service: false }];
         for order in [[1, 2], [2, 1]] {
             let mut addresses = Addresses::default();
             addresses.set(&holder(1), &assigned, 1_000, 1_000);

@@ -31,14 +31,14 @@ pub struct Connection {
     /// How long its SYN had gone unanswered when it was counted as timed out, or 0.
     overdue_ms: u32,
     totals: Totals,
-    pub life: Life,
+    pub life: Liveness,
     /// Absent until the kernel has reported some of its data.
     reading: Option<Box<Reading>>,
 }
 
 /// How we learn that a connection has ended.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Life {
+pub enum Liveness {
     /// Its SYN is unanswered so far. An event will tell.
     Connecting,
     /// By an event, or by its absence from the socket table. It is `read` once the table has given its figures.
@@ -56,7 +56,7 @@ pub fn idle_ms(socket: SocketId) -> i64 {
 }
 
 impl Connection {
-    pub fn new(account: Option<Account>, inbound: bool, since_ms: i64, life: Life) -> Self {
+    pub fn new(account: Option<Account>, inbound: bool, since_ms: i64, life: Liveness) -> Self {
         let (counted, held, overdue_ms, totals, reading) = Default::default();
         Self { account, inbound, since_ms, counted, held, overdue_ms, totals, life, reading }
     }
@@ -212,7 +212,7 @@ impl Connections {
             if !alive(*socket, connection, &mut self.ledger) {
                 // What ends by silence or by a lookup is dated by its last sign of life, so that it keeps no flow listed.
                 let last_ms = match connection.life {
-                    Life::Datagrams { last_ms, .. } => last_ms,
+                    Liveness::Datagrams { last_ms, .. } => last_ms,
                     _ if connection.held => now_ms,
                     _ => connection.since_ms,
                 };

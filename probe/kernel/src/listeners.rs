@@ -16,7 +16,7 @@ use crate::descriptors::{self, Descriptor};
 use crate::namespaces::Namespace;
 use crate::netlink::sockets::Socket;
 use crate::processes::{Live, Processes, network_of};
-use crate::shown::{AFTERLIFE_MS, Shown};
+use crate::reported_set::{AFTERLIFE_MS, ReportedSet};
 use crate::socket::{NamespaceId, SocketId, Tuple};
 
 pub const MAX_LISTENERS: usize = 4096;
@@ -32,7 +32,7 @@ pub struct Listeners {
     pub newly_shared: Vec<(SocketId, bool)>,
     /// An unconnected UDP socket on one of these may be a client's, so it must be seen to serve.
     automatic_ports: RangeInclusive<u32>,
-    shown: Shown,
+    shown: ReportedSet,
     /// Some record's owner is too young to be shown.
     waiting: bool,
     pub overflowed: u64,

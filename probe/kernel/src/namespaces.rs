@@ -15,7 +15,7 @@ use rustix::event::{Timespec, epoll};
 use crate::addresses::{Addresses, Holder};
 use crate::nat::{Attempt, Nat};
 use crate::netlink::addresses::Interfaces;
-use crate::netlink::conntrack::{Entry, Heard};
+use crate::netlink::conntrack::{Entry, Subscription};
 use crate::netlink::deletions::Deletions;
 use crate::netlink::sockets::SocketTables;
 use crate::processes::{Processes, network_of};
@@ -31,7 +31,7 @@ pub struct Namespaces {
     next_network: u64,
     /// Watches every namespace's announcements. Each is known by its ID, and by a higher bit if it is conntrack's.
     epoll: OwnedFd,
-    heard: Heard,
+    heard: Subscription,
     /// Why a namespace that has processes cannot be read.
     pub fault: Option<String>,
     /// Why the host's conntrack cannot be read.
@@ -41,7 +41,7 @@ pub struct Namespaces {
 pub struct Namespace {
     pub holder: Holder,
     /// Absent if it could not be entered, or was gone before we heard of it.
-    pub inside: Option<Inside>,
+    pub inside: Option<NamespaceHandles>,
     /// Containers that are no pod share it, so its holder need not own a socket in it.
     shared: bool,
     /// When a process was last seen in it.
@@ -55,7 +55,8 @@ pub struct Namespace {
     pub in_step: bool,
 }
 
-pub struct Inside {
+/// What is opened inside a namespace to read it.
+pub struct NamespaceHandles {
     pub sockets: SocketTables,
     interfaces: Interfaces,
     pub nat: Option<Nat>,
@@ -70,7 +71,7 @@ impl Namespace {
 }
 
 impl Namespaces {
-    pub fn new(heard: Heard, now_ms: i64) -> io::Result<Self> {
+    pub fn new(heard: Subscription, now_ms: i64) -> io::Result<Self> {
         let pid = process_of_host();
         let host = network_of(pid).unwrap_or(0);
         let (all, addresses) = Default::default();
@@ -93,7 +94,7 @@ impl Namespaces {
         self.epoll.as_fd()
     }
 
-    fn subscribe(&self, id: NamespaceId, inside: &Inside) -> io::Result<()> {
+    fn subscribe(&self, id: NamespaceId, inside: &NamespaceHandles) -> io::Result<()> {
         let conntrack = inside.nat.as_ref().map(|nat| (CONNTRACK, &nat.conntrack.events));
         conntrack.into_iter().chain([(0, &inside.interfaces.changes)]).try_for_each(|(kind, socket)| {
             let data = epoll::EventData::new_u64(kind | u64::from(id));
@@ -282,10 +283,10 @@ fn process_of_host() -> u32 {
 }
 
 /// Opens sockets in a process's namespace. Also gives why NAT is unreadable.
-fn enter(id: NamespaceId, pid: u32, heard: Heard) -> io::Result<(Inside, Option<io::Error>)> {
+fn enter(id: NamespaceId, pid: u32, heard: Subscription) -> io::Result<(NamespaceHandles, Option<io::Error>)> {
     within(id, pid, move || {
         let (nat, fault) = Nat::open(heard).map_or_else(|error| (None, Some(error)), |nat| (Some(nat), None));
-        Ok((Inside { sockets: SocketTables::open()?, interfaces: Interfaces::open()?, nat }, fault))
+        Ok((NamespaceHandles { sockets: SocketTables::open()?, interfaces: Interfaces::open()?, nat }, fault))
     })
 }
 

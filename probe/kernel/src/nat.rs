@@ -8,7 +8,7 @@ use std::io;
 use foldhash::{HashMap, HashSet};
 use heddle_model::{Endpoint, Ip, Protocol, now_ms};
 
-use crate::netlink::conntrack::{Conntrack, Entry, Heard, Zone};
+use crate::netlink::conntrack::{Conntrack, Entry, Subscription, Zone};
 use crate::socket::Tuple;
 
 const MAX_REMEMBERED: usize = 14_000;
@@ -77,7 +77,7 @@ pub struct Attempt {
 }
 
 impl Nat {
-    pub fn open(heard: Heard) -> io::Result<Self> {
+    pub fn open(heard: Subscription) -> io::Result<Self> {
         let (conntrack, now) = (Conntrack::open(heard)?, now_ms());
         let (recent, virtual_addresses, redirected_ports, zones) = Default::default();
         let (forgot_ms, complete_since_ms) = (now, now);

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::discovery::Installed;
 use super::object::Object;
 use super::{Kind, Server};
-use crate::objects::{self, Listed, Objects, malformed_fault};
+use crate::objects::{self, ListedObject, Objects, malformed_fault};
 use crate::source::{Fault, Status, root_cause};
 
 const PAGE_SIZE: u32 = 250;
@@ -152,7 +152,7 @@ impl Watch {
                     malformed.clear();
                 }
                 Ok(Event::InitApply(object)) => match objects::read(&object.json, to_record) {
-                    Ok(record) => listing.get_or_insert_default().push(Listed::new(&object.json, record)),
+                    Ok(record) => listing.get_or_insert_default().push(ListedObject::new(&object.json, record)),
                     Err(fault) => drop(malformed.insert(object.uid(), fault)),
                 },
                 Ok(Event::InitDone) => {
@@ -162,7 +162,7 @@ impl Watch {
                 }
                 Ok(Event::Apply(object)) => match objects::read(&object.json, to_record) {
                     Ok(record) => {
-                        self.objects.put(Listed::new(&object.json, record));
+                        self.objects.put(ListedObject::new(&object.json, record));
                         malformed.remove(&object.uid());
                     }
                     Err(fault) => drop(malformed.insert(object.uid(), fault)),

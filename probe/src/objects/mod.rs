@@ -16,7 +16,7 @@ use serde_json::Value;
 pub use cluster::*;
 pub use gateway::{gateway, gateway_route};
 pub use pod::{pod, port};
-pub use selected::{Listed, Objects, Selectors, selected_labels};
+pub use selected::{ListedObject, Objects, Selectors, selected_labels};
 
 use crate::json::{self, Field};
 use crate::source::Fault;

@@ -44,7 +44,7 @@ struct Label {
 }
 
 /// An object's record, and what its labels and selectors were before masking.
-pub struct Listed {
+pub struct ListedObject {
     record: Record,
     /// Its own labels that are masked in `record`.
     masked: Vec<Label>,
@@ -52,7 +52,7 @@ pub struct Listed {
     selects: Vec<Label>,
 }
 
-impl Listed {
+impl ListedObject {
     pub fn new(object: &Value, record: Record) -> Self {
         let Some(meta) = record.meta() else { return Self { record, masked: Vec::new(), selects: Vec::new() } };
         let label = |(key, value)| Label { namespace: meta.namespace.clone(), key, value };
@@ -73,7 +73,7 @@ struct Index {
     /// One for each kind of object.
     sections: Vec<Section>,
     /// The few objects that have or select a masked label, each with its section.
-    objects: HashMap<Key, (usize, Listed)>,
+    objects: HashMap<Key, (usize, ListedObject)>,
     /// For each label, how many selectors name it.
     selected: HashMap<Label, usize>,
     /// For each label, the objects that have it.
@@ -101,7 +101,7 @@ impl Selectors {
 }
 
 impl Objects {
-    pub fn put(&self, object: Listed) {
+    pub fn put(&self, object: ListedObject) {
         let index = &mut *self.selectors.0.lock();
         index.forget(&object.record.key());
         let record = index.learn(self.section, object);
@@ -116,7 +116,7 @@ impl Objects {
         index.report_changes();
     }
 
-    pub fn replace(&self, objects: Vec<Listed>) {
+    pub fn replace(&self, objects: Vec<ListedObject>) {
         let index = &mut *self.selectors.0.lock();
         let old = index.objects.iter().filter(|(_, (section, _))| *section == self.section);
         for key in old.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
@@ -130,7 +130,7 @@ impl Objects {
 
 impl Index {
     /// Gives the record to report.
-    fn learn(&mut self, section: usize, object: Listed) -> Record {
+    fn learn(&mut self, section: usize, object: ListedObject) -> Record {
         if object.masked.is_empty() && object.selects.is_empty() {
             return object.record;
         }
@@ -175,7 +175,7 @@ impl Index {
         }
     }
 
-    fn shown(&self, object: &Listed) -> Record {
+    fn shown(&self, object: &ListedObject) -> Record {
         let mut record = object.record.clone();
         if let Some(meta) = selectable(&mut record) {
             for label in object.masked.iter().filter(|label| self.selected.contains_key(label)) {
@@ -209,9 +209,9 @@ mod tests {
 
     const VALUES: [&str; 2] = ["Hk3Vz8QpX1wRj6TfN5yB", "q7ZkP2xWv9RtLm4BnY8c"];
 
-    fn listed(uid: &str, namespace: &str, labels: Value, mut object: Value, to_record: ToRecord) -> Listed {
+    fn listed(uid: &str, namespace: &str, labels: Value, mut object: Value, to_record: ToRecord) -> ListedObject {
         object["metadata"] = json!({"uid": uid, "name": uid, "namespace": namespace, "labels": labels});
-        Listed::new(&object, objects::read(&object, to_record).unwrap())
+        ListedObject::new(&object, objects::read(&object, to_record).unwrap())
     }
 
     fn labels_of(outbox: &Outbox, uid: &str) -> Vec<String> {

@@ -146,7 +146,7 @@ pub struct GetArgs {
     #[command(flatten)]
     pub filter: Filter,
     #[command(flatten)]
-    pub shaping: Shaping,
+    pub shaping: ShapeArgs,
     #[command(flatten)]
     pub when: When,
     /// The most nodes or edges to list [default: the app's limit]
@@ -163,7 +163,7 @@ pub struct GetArgs {
 }
 
 #[derive(Args)]
-pub struct Shaping {
+pub struct ShapeArgs {
     /// Keep this node and what --direction reaches from it
     #[arg(long, value_name = "NODE")]
     pub focus: Option<String>,

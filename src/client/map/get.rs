@@ -9,7 +9,7 @@ use heddle_text::drawing::Drawing;
 use heddle_text::{edges, nodes, notes, plain};
 use heddle_views::query::quote;
 
-use super::args::{GetArgs, Shaping};
+use super::args::{GetArgs, ShapeArgs};
 use super::{Client, Format, Params, Printer, given, watch};
 use crate::Failure;
 use crate::client::kinds::Resource;
@@ -116,7 +116,7 @@ fn refuse_unknown(summary: &Summary) -> Result<(), Failure> {
     Err(Failure::Usage(anyhow!(plain(unknown))))
 }
 
-impl Shaping {
+impl ShapeArgs {
     async fn params(self, client: &Client, of: Resource, scope: &NameScope, when: &Params) -> Result<Params, Failure> {
         let mut params = given([
             ("direction", self.direction),

@@ -28,9 +28,9 @@ impl<'a> Reader<'a> {
                 self.lend_to_sidecar(from, fact, flow);
             }
             Direction::Outbound => {
-                let relay = (flow.network != 0).then(|| self.relay(from, fact, flow)).flatten().map(Arc::new);
+                let sidecar = (flow.network != 0).then(|| self.sidecar_flows(from, fact, flow)).flatten().map(Arc::new);
                 let links = self.outbound(from, fact, flow).into_iter();
-                links.for_each(|link| self.link(Link { relay: relay.clone(), ..link }));
+                links.for_each(|link| self.link(Link { sidecar: sidecar.clone(), ..link }));
             }
             Direction::Inbound => self.inbound(from, fact, flow),
         }

@@ -1,6 +1,6 @@
 //! Joins an application's call, which a rule took to its sidecar, to the calls that the sidecar makes for it.
 
-use heddle_graph::{Fact, Relay};
+use heddle_graph::{Fact, SidecarFlows};
 use heddle_model::report::Flow;
 use heddle_model::{Endpoint, Ip, Record};
 
@@ -27,11 +27,11 @@ impl<'a> Reader<'a> {
     }
 
     /// Absent unless it is a sidecar's flow, made for an application.
-    pub(super) fn relay(&self, from: Vantage<'a>, fact: &'a Fact, flow: &'a Flow) -> Option<Relay> {
+    pub(super) fn sidecar_flows(&self, from: Vantage<'a>, fact: &'a Fact, flow: &'a Flow) -> Option<SidecarFlows> {
         let redirected = self.records(Topic::Redirected(from.host, flow.network), Record::as_flow);
         redirected.clone().next()?;
         let addresses = self.service_addresses(&from.origin.cluster, flow.dialled.ip);
-        let mut relay = Relay::default();
+        let mut sidecar = SidecarFlows::default();
         for (asked, it) in redirected.filter(|(_, it)| it.dialled == flow.dialled || addresses.contains(&it.dialled.ip))
         {
             let backends = self.backends(dialled_call(from, it));
@@ -40,12 +40,12 @@ impl<'a> Reader<'a> {
             }
             let onward = Vec::from_iter(self.onward(from, it, backends).into_iter().map(|(fact, _)| fact));
             if onward.contains(&fact) {
-                relay.asked.push(asked.clone());
-                let new = Vec::from_iter(onward.into_iter().filter(|it| !relay.onward.contains(it)).cloned());
-                relay.onward.extend(new);
+                sidecar.asked.push(asked.clone());
+                let new = Vec::from_iter(onward.into_iter().filter(|it| !sidecar.onward.contains(it)).cloned());
+                sidecar.onward.extend(new);
             }
         }
-        (1..=MOST_RETIMED_BACKENDS).contains(&relay.onward.len()).then_some(relay)
+        (1..=MOST_RETIMED_BACKENDS).contains(&sidecar.onward.len()).then_some(sidecar)
     }
 
     /// The sidecar's flows for one of the application's.

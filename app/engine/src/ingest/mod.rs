@@ -1,17 +1,17 @@
 //! Turns one connection's frames into whole, ordered updates for the engine.
 
+mod admission;
 mod grant;
 mod holdings;
-mod turnstile;
 
 use std::sync::Arc;
 
 use heddle_model::wire::Entry;
 use heddle_model::{Frame, Hello, cluster_name};
 
+pub use admission::{Admission, AdmissionQueue};
 pub use grant::ProbeGrant;
 use heddle_graph::roster::KnownProbe;
-pub use turnstile::{Admission, Turnstile};
 
 use holdings::Holdings;
 

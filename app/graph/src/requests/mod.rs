@@ -7,8 +7,8 @@
 mod intake;
 mod operations;
 mod protocols;
-mod relay;
 mod shares;
+mod sidecars;
 mod times;
 mod verdicts;
 
@@ -17,8 +17,8 @@ use heddle_model::report::Counts;
 pub(crate) use intake::{Names, pack_slice};
 pub use operations::{Operation, Operations, PackedOperation, PackedOperations, Status};
 pub use protocols::Protocols;
-pub use relay::Relay;
 pub use shares::{Borrowed, Carriers};
+pub use sidecars::SidecarFlows;
 pub use times::{PackedTimes, Times};
 pub use verdicts::Verdicts;
 

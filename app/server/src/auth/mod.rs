@@ -41,14 +41,14 @@ use keys::{Keys, Sources, digest};
 
 /// What a caller showed. Rights are looked up from it anew each time, so a change to them holds at once.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Proof {
+pub(crate) enum Credential {
     Nothing,
     Token(blake3::Hash, Option<CookieId>),
     /// A name and groups: in a session from the OIDC provider, or without one, from the proxy.
     Person(String, Vec<String>, Option<CookieId>),
 }
 
-impl Proof {
+impl Credential {
     pub fn cookie_id(&self) -> Option<CookieId> {
         match self {
             Self::Nothing => None,
@@ -128,7 +128,7 @@ impl Access {
         let token = bearer(headers);
         // A barred address gets the same answer for a right guess as for a wrong one.
         let allowed = token.filter(|token| self.attempts.right(LoginKind::People, address, token, now_ms).is_ok());
-        if let Some(principal) = allowed.and_then(|token| admit(Proof::Token(self.hash_of(token), None))) {
+        if let Some(principal) = allowed.and_then(|token| admit(Credential::Token(self.hash_of(token), None))) {
             return Ok(principal);
         }
         // These count beside an unknown token, as a proxy in front may add a bearer token of its own.
@@ -153,7 +153,7 @@ impl Access {
     }
 
     fn anonymous(&self, headers: &HeaderMap, address: IpAddr) -> Result<Principal, Problem> {
-        let Some(principal) = self.principal(Proof::Nothing, address, 0) else {
+        let Some(principal) = self.principal(Credential::Nothing, address, 0) else {
             let detail = "this app needs an API token: log in, give --api-token or --api-token-file, or send \
                           `Authorization: Bearer TOKEN`";
             return Err(problem(StatusCode::UNAUTHORIZED, detail));
@@ -191,7 +191,7 @@ impl Access {
         self.proxy.client(headers, peer)
     }
 
-    fn principal(&self, proof: Proof, address: IpAddr, now_ms: i64) -> Option<Principal> {
+    fn principal(&self, proof: Credential, address: IpAddr, now_ms: i64) -> Option<Principal> {
         if proof
             .cookie_id()
             .is_some_and(|cookie_id| cookie_id.expires_ms <= now_ms || self.ended.list.read().holds(cookie_id))
@@ -200,11 +200,13 @@ impl Access {
         }
         let keys = self.keys.load();
         let (name, via, grants) = match &proof {
-            Proof::Nothing => {
+            Credential::Nothing => {
                 ("anonymous", Via::Anonymous, vec![Grant { role: self.anonymous?, scope: Scope::EVERYTHING }])
             }
-            Proof::Token(hash, _) => keys.tokens.get(hash).map(|(name, it)| (&**name, Via::Token, vec![it.clone()]))?,
-            Proof::Person(name, groups, cookie_id) => {
+            Credential::Token(hash, _) => {
+                keys.tokens.get(hash).map(|(name, it)| (&**name, Via::Token, vec![it.clone()]))?
+            }
+            Credential::Person(name, groups, cookie_id) => {
                 (&**name, if cookie_id.is_some() { Via::Oidc } else { Via::Proxy }, keys.grants(name, groups))
             }
         };

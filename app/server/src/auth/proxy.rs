@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use axum::http::{HeaderMap, HeaderName, StatusCode};
 use ipnet::IpNet;
 
-use super::Proof;
+use super::Credential;
 use crate::http::principal::domain_group;
 use crate::http::problem::{Problem, problem};
 
@@ -31,7 +31,7 @@ impl ProxyConfig {
         client
     }
 
-    pub(super) fn person(&self, headers: &HeaderMap, peer: IpAddr) -> Result<Option<Proof>, Problem> {
+    pub(super) fn person(&self, headers: &HeaderMap, peer: IpAddr) -> Result<Option<Credential>, Problem> {
         let values = |name: &Option<HeaderName>| {
             let all = name.iter().filter(|_| self.trusts(peer)).flat_map(|name| headers.get_all(name));
             all.map(|value| String::from_utf8_lossy(value.as_bytes()).trim().to_owned()).collect::<Vec<_>>()
@@ -43,7 +43,7 @@ impl ProxyConfig {
             [name] => {
                 let groups = groups.iter().flat_map(|line| line.split(',')).map(|group| group.trim().to_owned());
                 let domain = name.rsplit_once('@').map(|(_, domain)| domain_group(domain));
-                Ok(Some(Proof::Person(name.clone(), groups.chain(domain).collect(), None)))
+                Ok(Some(Credential::Person(name.clone(), groups.chain(domain).collect(), None)))
             }
             _ => Err(problem(StatusCode::FORBIDDEN, "the proxy named two users; it must replace the client's header")),
         }

@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, StatusCode};
 
 use super::attempts::LoginKind;
 use super::keys::digest;
-use super::{Access, CookieId, Proof, SESSION, Signer, browser_key, wrong_token};
+use super::{Access, CookieId, Credential, SESSION, Signer, browser_key, wrong_token};
 use crate::auth::logouts::{LONGEST_SESSION_MS, Logout};
 use crate::http::principal::Principal;
 use crate::http::problem::{Problem, problem};
@@ -42,7 +42,7 @@ impl Access {
         let hash = digest(token);
         let session = keys.tokens.get(&hash).and_then(|(name, _)| {
             let cookie_id = self.ended.list.read().issue(&format!("token {name}"), now_ms, TOKEN_SESSION_MS);
-            let principal = self.principal(Proof::Token(hash, Some(cookie_id)), address, now_ms)?;
+            let principal = self.principal(Credential::Token(hash, Some(cookie_id)), address, now_ms)?;
             Some((principal, self.signer_of(&hash).seal(SESSION, cookie_id, &key)))
         });
         let Some(session) = session else {
@@ -60,7 +60,7 @@ impl Access {
         let groups: Vec<_> = groups.iter().filter(|group| keys.knows_group(group)).cloned().collect();
         let cookie_id = self.ended.list.read().issue(&format!("person {name}"), now_ms, PERSON_SESSION_MS);
         let cookie = self.signer.seal(SESSION, cookie_id, &(name, &groups));
-        Some((self.principal(Proof::Person(name.into(), groups, Some(cookie_id)), address, now_ms)?, cookie))
+        Some((self.principal(Credential::Person(name.into(), groups, Some(cookie_id)), address, now_ms)?, cookie))
     }
 
     /// The request's sessions that have not ended for good, each with its holder if they have a role.
@@ -70,7 +70,7 @@ impl Access {
         address: IpAddr,
         now_ms: i64,
     ) -> Vec<(CookieId, Option<Principal>)> {
-        let with_holder = |proof: Proof| Some((proof.cookie_id()?, self.principal(proof, address, now_ms)));
+        let with_holder = |proof: Credential| Some((proof.cookie_id()?, self.principal(proof, address, now_ms)));
         let sessions = self.sessions(headers, address, now_ms).filter_map(with_holder);
         let may_be_unstored = self.ended.is_behind();
         sessions.filter(|(cookie_id, _)| may_be_unstored || !self.ended.list.read().holds(*cookie_id)).collect()
@@ -97,14 +97,19 @@ impl Access {
     }
 
     /// Those of the request's cookies that this app signed, and that come with the browser's key if they need one.
-    pub(super) fn sessions(&self, headers: &HeaderMap, address: IpAddr, now_ms: i64) -> impl Iterator<Item = Proof> {
+    pub(super) fn sessions(
+        &self,
+        headers: &HeaderMap,
+        address: IpAddr,
+        now_ms: i64,
+    ) -> impl Iterator<Item = Credential> {
         let sessions = SESSION.values(headers).filter_map(move |value| self.session(&value, address, now_ms));
         sessions.filter(|(_, key)| key.is_none() || *key == browser_key(headers)).map(|(proof, _)| proof)
     }
 
-    fn session(&self, value: &str, address: IpAddr, now_ms: i64) -> Option<(Proof, Option<String>)> {
+    fn session(&self, value: &str, address: IpAddr, now_ms: i64) -> Option<(Credential, Option<String>)> {
         if let Some((cookie_id, (name, groups))) = self.signer.open(SESSION, value, now_ms) {
-            return Some((Proof::Person(name, groups, Some(cookie_id)), None));
+            return Some((Credential::Person(name, groups, Some(cookie_id)), None));
         }
         // On replicas a token alone signs its sessions, so a cookie can carry a guess at it. The same limit holds.
         let keys = self.keys.load();
@@ -113,7 +118,7 @@ impl Access {
         let proof = allowed.find_map(|hash| {
             self.signer_of(hash)
                 .open(SESSION, value, now_ms)
-                .map(|(cookie_id, key)| (Proof::Token(*hash, Some(cookie_id)), key))
+                .map(|(cookie_id, key)| (Credential::Token(*hash, Some(cookie_id)), key))
         });
         if proof.is_none() && !keys.guessable.is_empty() {
             let _ = self.attempts.wrong(LoginKind::People, address, value, now_ms);

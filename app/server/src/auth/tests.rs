@@ -169,7 +169,7 @@ fn a_role_in_one_namespace_does_not_spread_to_those_that_are_only_viewed() {
         Grant { role: Role::Viewer, scope: Scope::EVERYTHING },
         Grant { role: Role::Operator, scope: shop.clone() },
     ];
-    let person = Principal::new("a".into(), Via::Oidc, PEER, grants, Proof::Nothing).unwrap();
+    let person = Principal::new("a".into(), Via::Oidc, PEER, grants, Credential::Nothing).unwrap();
     let acting = |least| person.clone().acting_as(least).map(|it| (it.role, it.scope));
     assert_eq!(acting(Role::Viewer), Some((Role::Viewer, Scope::EVERYTHING)));
     assert_eq!(acting(Role::Operator), Some((Role::Operator, shop)));

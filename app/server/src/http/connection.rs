@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use super::tls::Tls;
-use super::unparsable::Explaining;
+use super::unparsable::BadRequestStream;
 
 const HANDSHAKE: Duration = Duration::from_secs(15);
 /// For a request's head, and so for an idle connection. Longer than proxies keep theirs, so that they close first.
@@ -91,7 +91,8 @@ where
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEAD).max_buf_size(MOST_HEAD_BYTES);
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(Explaining::new(stream)), service).with_upgrades());
+    let mut connection =
+        pin!(builder.serve_connection(TokioIo::new(BadRequestStream::new(stream)), service).with_upgrades());
     if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;

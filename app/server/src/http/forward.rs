@@ -32,7 +32,7 @@ pub(crate) struct Forwarded;
 
 /// The request's `cluster`.
 #[derive(Clone)]
-pub(crate) struct Chosen(pub Option<String>);
+pub(crate) struct ChosenCluster(pub Option<String>);
 
 /// Whether a route that needs a role answers from one shard's map.
 pub(crate) fn reads_a_shard(route: &str) -> bool {
@@ -88,7 +88,7 @@ pub(crate) async fn route(
     if let Some(rest) = rest.filter(|_| !takes_cluster(route)) {
         *request.uri_mut() = rest;
     }
-    request.extensions_mut().insert(Chosen(cluster));
+    request.extensions_mut().insert(ChosenCluster(cluster));
     let response = next.run(request).await;
     Ok(match &api.replica {
         Some(replica) => sign(replica, response, route.ends_with("/watch")),

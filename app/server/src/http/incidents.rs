@@ -13,7 +13,7 @@ use utoipa::IntoParams;
 
 use super::Api;
 use super::extract::Params;
-use super::forward::Chosen;
+use super::forward::ChosenCluster;
 use super::principal::Principal;
 use super::problem::{Problem, problem};
 
@@ -41,7 +41,7 @@ fn node_id(text: &str) -> Result<NodeId, Problem> {
 pub(crate) async fn list_incidents(
     State(api): State<Api>,
     who: Principal,
-    Extension(Chosen(cluster)): Extension<Chosen>,
+    Extension(ChosenCluster(cluster)): Extension<ChosenCluster>,
     Params(IncidentParams { node, at, since }): Params<IncidentParams>,
 ) -> Result<Json<IncidentList>, Problem> {
     let node = node.as_deref().filter(|it| !it.is_empty()).map(node_id).transpose()?;

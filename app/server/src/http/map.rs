@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
 use super::extract::{NamedView, NoParams, Params};
-use super::forward::Chosen;
+use super::forward::ChosenCluster;
 use super::past::is_now;
 use super::principal::Principal;
 use super::problem::{Problem, problem};
@@ -177,7 +177,7 @@ pub(crate) struct FindingParams {
 pub(crate) async fn list_findings(
     State(api): State<Api>,
     who: Principal,
-    Extension(Chosen(cluster)): Extension<Chosen>,
+    Extension(ChosenCluster(cluster)): Extension<ChosenCluster>,
     Params(FindingParams { namespace, at, since }): Params<FindingParams>,
 ) -> Reply {
     let names = namespace.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|name| !name.is_empty());

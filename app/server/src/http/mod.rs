@@ -66,7 +66,7 @@ pub use principal::Role;
 pub use server::App;
 pub use tls::TlsConfig;
 
-use heddle_engine::ingest::{Event, Turnstile};
+use heddle_engine::ingest::{AdmissionQueue, Event};
 use heddle_graph::{Scope, Snapshot};
 
 use crate::auth::{Access, oidc};
@@ -115,7 +115,7 @@ pub(crate) struct Shared {
     readers: Arc<Semaphore>,
     decoders: Semaphore,
     cluster_decoders: Semaphore,
-    turnstile: Turnstile,
+    admissions: AdmissionQueue,
 }
 
 impl Shared {

@@ -10,7 +10,7 @@ use heddle_graph::{Node, Scope};
 use serde::{Deserialize, Serialize};
 
 use super::problem::{Problem, problem};
-use crate::auth::Proof;
+use crate::auth::Credential;
 
 /// Each role may do all that the ones before it may.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -71,12 +71,12 @@ pub(crate) struct Principal {
     pub grants: Vec<Grant>,
     pub via: Via,
     pub address: IpAddr,
-    pub proof: Proof,
+    pub proof: Credential,
 }
 
 impl Principal {
     /// In their highest role. Absent if they have none.
-    pub fn new(name: String, via: Via, address: IpAddr, grants: Vec<Grant>, proof: Proof) -> Option<Self> {
+    pub fn new(name: String, via: Via, address: IpAddr, grants: Vec<Grant>, proof: Credential) -> Option<Self> {
         let role = grants.iter().map(|grant| grant.role).max()?;
         Some(Self { name, role, scope: reach(&grants, role)?, grants, via, address, proof })
     }

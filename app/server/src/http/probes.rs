@@ -194,7 +194,7 @@ impl Connection {
         // A watcher's many frames would each queue behind every host's, and all pods would be derived twice.
         let is_of_cluster = self.assembler.is_of_cluster();
         if !inline && !is_of_cluster && self.admitted.is_none() {
-            self.admitted = Some((self.api.turnstile.admit().await, Instant::now() + ADMITTED_FOR));
+            self.admitted = Some((self.api.admissions.admit().await, Instant::now() + ADMITTED_FOR));
             self.backlog.hold_until(Instant::now().into_std());
         }
         let admitted = self.admitted.take();

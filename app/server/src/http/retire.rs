@@ -15,7 +15,7 @@ use heddle_views as views;
 
 use super::Api;
 use super::extract::NoParams;
-use super::forward::Chosen;
+use super::forward::ChosenCluster;
 use super::principal::Principal;
 use super::problem::{Problem, problem};
 
@@ -32,7 +32,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub(crate) async fn retire(
     State(api): State<Api>,
     who: Principal,
-    Extension(Chosen(cluster)): Extension<Chosen>,
+    Extension(ChosenCluster(cluster)): Extension<ChosenCluster>,
     _: NoParams,
     body: Result<Json<Retirement>, JsonRejection>,
 ) -> Result<Json<Retired>, Problem> {

@@ -181,7 +181,7 @@ impl App {
             readers: Arc::new(Semaphore::new((2 * cores).max(4))),
             decoders: Semaphore::new(cores),
             cluster_decoders: Semaphore::new(cores),
-            turnstile: Default::default(),
+            admissions: Default::default(),
         });
         tokio::spawn(shutdown.clone().run_until_cancelled_owned(offers.keep()));
         if let Some(otlp) = config.otlp {

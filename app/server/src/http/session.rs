@@ -14,7 +14,7 @@ use super::extract::NoParams;
 use super::principal::{Peer, Principal, Via};
 use super::problem::{Problem, problem};
 use crate::auth::logouts::Logout;
-use crate::auth::{CookieId, Proof, browser_key};
+use crate::auth::{CookieId, Credential, browser_key};
 
 /// Who the caller is and what they may do, or else how to log in. Needs no credential.
 #[utoipa::path(get, path = "/api/v1/session", security(()), responses((status = OK, description = "The session", body = Session)))]
@@ -56,7 +56,7 @@ pub(crate) async fn log_in(
         })?;
     // The same link, opened again in another tab, must not close the first tab's terminals.
     let same_token = |old: &Principal| match (&old.proof, &principal.proof) {
-        (Proof::Token(old, _), Proof::Token(new, _)) => old == new,
+        (Credential::Token(old, _), Credential::Token(new, _)) => old == new,
         _ => false,
     };
     let (own, others): (Vec<_>, Vec<_>) = (api.access.open_sessions(&headers, address, now).into_iter())

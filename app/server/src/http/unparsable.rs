@@ -13,13 +13,13 @@ const EXPLAINED: &[u8] =
     {\"status\":400,\"title\":\"Bad Request\",\"detail\":\"this is not valid HTTP. In a URL, write > as %3E, < as %3C, \
     % as %25, a quote as %22 and a space as %20; curl does so with -G --data-urlencode\"}";
 
-pub(crate) struct Explaining<S> {
+pub(crate) struct BadRequestStream<S> {
     stream: S,
     /// What is still to be sent in place of the bare reply.
     owed: &'static [u8],
 }
 
-impl<S: AsyncWrite + Unpin> Explaining<S> {
+impl<S: AsyncWrite + Unpin> BadRequestStream<S> {
     pub fn new(stream: S) -> Self {
         Self { stream, owed: &[] }
     }
@@ -35,13 +35,13 @@ impl<S: AsyncWrite + Unpin> Explaining<S> {
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Explaining<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for BadRequestStream<S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(cx, into)
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Explaining<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for BadRequestStream<S> {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[io::IoSlice::new(bytes)])
     }

@@ -10,7 +10,7 @@ use heddle_schema::{Severity, Time};
 use reqwest::StatusCode;
 use tokio::task::JoinSet;
 
-use super::ledger::{Content, Ledger, Notice, Told, Topic};
+use super::ledger::{Content, Delivered, Ledger, Notice, Topic};
 use super::receiver::Format;
 use super::{Receiver, formats};
 
@@ -37,7 +37,7 @@ struct Courier {
 #[derive(Default)]
 struct Outcome {
     /// By the notice's ID.
-    delivered: Vec<(String, Told)>,
+    delivered: Vec<(String, Delivered)>,
     fault: Option<String>,
 }
 
@@ -84,14 +84,14 @@ impl Couriers {
             }
             let told = || ledger.notices.iter().filter_map(|notice| Some((notice, *notice.told.get(&key)?)));
             let owed = told().filter_map(|(notice, told)| match (told, notice.ended) {
-                (Told::Nothing, _) => Some((notice.clone(), Told::Began)),
-                (Told::Began, Some(_)) => Some((notice.clone(), Told::Ended)),
+                (Delivered::Nothing, _) => Some((notice.clone(), Delivered::Began)),
+                (Delivered::Began, Some(_)) => Some((notice.clone(), Delivered::Ended)),
                 _ => None,
             });
             let mut owed: Vec<_> = owed.take(MOST_AT_A_TIME).collect();
             let repeats = now_ms - courier.repeated_ms >= REPEAT_EVERY_MS;
             if repeats && !matches!(receiver.target(), Ok((_, Format::Json | Format::Slack))) {
-                let open = told().filter(|(notice, told)| *told == Told::Began && notice.ended.is_none());
+                let open = told().filter(|(notice, told)| *told == Delivered::Began && notice.ended.is_none());
                 owed.extend(open.map(|(notice, told)| (notice.clone(), told)));
             }
             courier.repeated_ms = if repeats { now_ms } else { courier.repeated_ms };
@@ -104,7 +104,7 @@ impl Couriers {
     }
 }
 
-async fn round(receiver: Receiver, owed: Vec<(Notice, Told)>) -> Outcome {
+async fn round(receiver: Receiver, owed: Vec<(Notice, Delivered)>) -> Outcome {
     let mut outcome = Outcome::default();
     for (notice, event) in owed {
         match post(&receiver, &notice, event).await {
@@ -123,7 +123,7 @@ async fn round(receiver: Receiver, owed: Vec<(Notice, Told)>) -> Outcome {
 }
 
 /// No error holds any part of the URL, or of the reply, which may repeat it.
-async fn post(receiver: &Receiver, notice: &Notice, event: Told) -> Result<StatusCode> {
+async fn post(receiver: &Receiver, notice: &Notice, event: Delivered) -> Result<StatusCode> {
     let (url, format) = receiver.target()?;
     let host = url.host_str().unwrap_or_default().to_owned();
     let builder = reqwest::Client::builder().tls_backend_preconfigured((*heddle_uplink::tls_config()).clone());
@@ -153,7 +153,7 @@ pub async fn send_test(receiver: &Receiver, link: String) -> Result<()> {
         content: Content { summary, kind: "test".into(), ..Content::default() },
         told: BTreeMap::new(),
     };
-    let status = post(receiver, &notice, if is_alert { Told::Ended } else { Told::Began }).await?;
+    let status = post(receiver, &notice, if is_alert { Delivered::Ended } else { Delivered::Began }).await?;
     ensure!(status.is_success(), "it answered {status}");
     Ok(())
 }

@@ -3,7 +3,7 @@
 use heddle_schema::Time;
 use serde_json::{Value, json};
 
-use super::ledger::{Notice, Told, Topic};
+use super::ledger::{Delivered, Notice, Topic};
 use super::receiver::Format;
 
 /// Alertmanager resolves an alert that has not been sent again for this long, as when Heddle is gone for good.
@@ -12,9 +12,9 @@ const ALERT_LIFE_MS: i64 = 3_600_000;
 const MOST_SLACK_CHARACTERS: usize = 2900;
 
 /// `event` is what the receiver is being told.
-pub fn body(format: Format, notice: &Notice, event: Told, now_ms: i64) -> Value {
+pub fn body(format: Format, notice: &Notice, event: Delivered, now_ms: i64) -> Value {
     let (content, topic) = (&notice.content, <&str>::from(notice.topic));
-    let ended = notice.ended.filter(|_| event == Told::Ended);
+    let ended = notice.ended.filter(|_| event == Delivered::Ended);
     match format {
         Format::Json => json!({
             "id": notice.id,

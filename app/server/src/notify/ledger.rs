@@ -46,7 +46,7 @@ pub struct Notice {
     pub link: String,
     pub content: Content,
     /// By the key of each receiver that it is for.
-    pub told: BTreeMap<String, Told>,
+    pub told: BTreeMap<String, Delivered>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -76,7 +76,7 @@ pub enum Topic {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Told {
+pub enum Delivered {
     Nothing,
     Began,
     Ended,

@@ -10,7 +10,7 @@ use heddle_schema::{Certainty, Finding, Id, Incident, Severity, Time};
 use serde_json::json;
 
 use super::edges::{self, Edge};
-use super::ledger::{Content, Ledger, Notice, Told, Topic};
+use super::ledger::{Content, Delivered, Ledger, Notice, Topic};
 use super::{Notifier, Receiver};
 
 /// Something must stand this long before it is told, so that its message has its deepest cause and history holds it.
@@ -68,7 +68,7 @@ impl Reporter {
         let keys: Vec<_> = notifier.receivers.iter().map(Receiver::key).collect();
         let before = ledger.notices.len();
         ledger.notices.retain(|notice| {
-            let is_owed = || keys.iter().any(|key| notice.told.get(key).is_some_and(|told| *told < Told::Ended));
+            let is_owed = || keys.iter().any(|key| notice.told.get(key).is_some_and(|told| *told < Delivered::Ended));
             is_owed() && notice.ended.is_none_or(|ended| now_ms - ended.0.as_millisecond() < GIVEN_UP_AFTER_MS)
         });
         ledger.has_changed |= ledger.notices.len() != before;
@@ -163,7 +163,7 @@ fn note(
             && !known.is_some_and(|told| told.contains_key(&receiver.key()))
             && any_matches(&receiver.query, subject.nodes.iter().copied(), graph)
     };
-    let more: Vec<_> = notifier.receivers.iter().filter(wants).map(|it| (it.key(), Told::Nothing)).collect();
+    let more: Vec<_> = notifier.receivers.iter().filter(wants).map(|it| (it.key(), Delivered::Nothing)).collect();
     let Subject { id, topic, cluster, began, content, page, .. } = subject;
     let moment = if notifier.keeps_history { format!("&at={:.0}", Time::from_ms(now_ms).0) } else { String::new() };
     let in_cluster = url::form_urlencoded::byte_serialize(cluster.as_bytes()).collect::<String>();

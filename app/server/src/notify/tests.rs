@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use heddle_example::{Load, Period, Settings, World, call, exited, slice, traffic};
 use serde_json::Value;
 
-use super::ledger::{Told, Topic};
+use super::ledger::{Delivered, Topic};
 use super::receiver::Format;
 use super::*;
 
@@ -122,7 +122,7 @@ fn a_new_edge_is_told_once_unless_it_is_muted() {
 #[test]
 fn users_text_is_no_markup_in_slack() {
     let office = Office::failing(&["http://hook.test"]);
-    let body = formats::body(Format::Slack, &office.ledger.notices[0], Told::Began, 0);
+    let body = formats::body(Format::Slack, &office.ledger.notices[0], Delivered::Began, 0);
     assert!(body["text"].as_str().unwrap().contains("GET /&lt;!channel&gt;&amp;"), "{body}");
     assert_eq!(body["blocks"][0]["text"]["type"], "plain_text");
     assert!(!body["blocks"][1].to_string().contains("channel"));
@@ -160,7 +160,7 @@ async fn a_receiver_that_hangs_or_refuses_holds_up_no_other_and_is_told_again() 
     let mut office =
         Office::failing(&[&format!("http://{address}/hangs"), &format!("http://{address}/s3cret name=hook")]);
     let (mut couriers, mut faults, receivers) = (Couriers::default(), Vec::new(), &office.notifier.receivers);
-    while office.ledger.notices[0].told[&receivers[1].key()] == Told::Nothing {
+    while office.ledger.notices[0].told[&receivers[1].key()] == Delivered::Nothing {
         office.world.now += 1000;
         couriers.dispatch(receivers, &mut office.ledger, office.world.now);
         tokio::time::sleep(Duration::from_millis(10)).await;

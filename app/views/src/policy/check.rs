@@ -9,8 +9,8 @@ use heddle_schema::{BlockedFlow, PolicyCheck, UndecidedFlow};
 
 use super::flows::Cluster;
 use super::judge::{self, Verdict};
-use super::manifest::{Policy, Way};
-use super::mistakes::Proofreader;
+use super::manifest::{Policy, PolicyType};
+use super::mistakes::Linter;
 use super::syntax::NAMESPACE;
 use super::target::Target;
 use super::truth::Doubt;
@@ -25,8 +25,8 @@ const MOST_MISTAKES: usize = 100;
 #[derive(Default)]
 struct Tally<'p> {
     /// At each end.
-    blocked: BTreeMap<Way, Totals>,
-    undecided: BTreeMap<Way, Totals>,
+    blocked: BTreeMap<PolicyType, Totals>,
+    undecided: BTreeMap<PolicyType, Totals>,
     policies: BTreeSet<&'p String>,
     doubt: Option<Doubt<'p>>,
 }
@@ -70,7 +70,7 @@ fn check(
 
     let mut verdict = judge_flows(&cluster, &policies, &namespaces);
     verdict.warnings.extend(target.warnings(&namespaces.iter().copied().chain(namespace).collect()));
-    let proofreader = Proofreader::new(&cluster);
+    let proofreader = Linter::new(&cluster);
     let in_use = policies.iter().filter(|policy| target.has(&policy.metadata.namespace));
     let mut seen = BTreeSet::new();
     let all = of_file.into_iter().chain(in_use.flat_map(|policy| proofreader.warnings(policy)));
@@ -90,7 +90,7 @@ fn judge_flows<'a>(cluster: &'a Cluster<'a>, policies: &[Policy], namespaces: &B
         } else {
             format!("{} ({})", cluster.title(it.peer), crossing.peer.address)
         };
-        let (client, server) = if crossing.way == Way::Egress { (pod, peer) } else { (peer, pod) };
+        let (client, server) = if crossing.way == PolicyType::Egress { (pod, peer) } else { (peer, pod) };
         let tally = flows.entry((client, server, crossing.protocol, crossing.port)).or_default();
         let verdict = if it.from_own_node { Verdict::Allowed } else { judge::verdict(policies, crossing) };
         match it.doubt.filter(|_| matches!(verdict, Verdict::Blocked(_))).map_or(verdict, Verdict::Undecided) {
@@ -108,7 +108,7 @@ fn judge_flows<'a>(cluster: &'a Cluster<'a>, policies: &[Policy], namespaces: &B
 
     let mut verdict = PolicyCheck { observed: flows.len(), ..PolicyCheck::default() };
     // Both ends meet the same connections.
-    let connections = |ends: &BTreeMap<Way, Totals>| ends.values().map(Totals::connections).max().unwrap_or(0);
+    let connections = |ends: &BTreeMap<PolicyType, Totals>| ends.values().map(Totals::connections).max().unwrap_or(0);
     for ((client, server, protocol, port), tally) in flows {
         let protocol = protocol.as_str().to_owned();
         if !tally.blocked.is_empty() {

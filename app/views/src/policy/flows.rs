@@ -11,7 +11,7 @@ use heddle_schema::words;
 
 use super::backends::{self, Backends};
 use super::judge::{Crossing, Party, PodView};
-use super::manifest::Way;
+use super::manifest::PolicyType;
 use super::select::{Labelled, NAME_LABEL, is_masked};
 use super::truth::Doubt;
 
@@ -41,7 +41,7 @@ pub struct Observed<'a> {
 /// A [`Crossing`] whose pod may turn out to be none that policies apply to.
 #[derive(Clone, Copy)]
 struct Half<'a> {
-    way: Way,
+    way: PolicyType,
     pod: &'a Node,
     peer: &'a Node,
     /// The peer's address, and the server's port.
@@ -146,9 +146,9 @@ impl<'a> Cluster<'a> {
             backend_unknown: false,
             doubt: None,
         };
-        let egress = half(Way::Egress, client, server, left_for, left_for != leg.server);
+        let egress = half(PolicyType::Egress, client, server, left_for, left_for != leg.server);
         let ingress =
-            half(Way::Ingress, server, client, Endpoint { ip: arrived_from, ..leg.server }, arrived_from != own);
+            half(PolicyType::Ingress, server, client, Endpoint { ip: arrived_from, ..leg.server }, arrived_from != own);
         let service = (server.id.kind() == Kind::Service).then_some(server);
         let mut halves = match service {
             Some(service) => through(&Backends::of(self.graph, service, link.protocol, leg.server), egress, ingress),
@@ -170,7 +170,7 @@ impl<'a> Cluster<'a> {
                 let (address, peer_view) = (at.ip.addr(), self.pod_view(peer).filter(|_| !translated));
                 let pod_addresses = self.graph.past.as_ref().map_or(&[][..], |past| &past.pod_addresses);
                 let party = Party { address, pod: peer_view, is_removed: peer.subkind == REMOVED, pod_addresses };
-                let from_own_node = way == Way::Ingress
+                let from_own_node = way == PolicyType::Ingress
                     && service.is_none()
                     && self.pod_view(peer).is_none()
                     && source.place.host.is_some()

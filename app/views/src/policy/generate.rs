@@ -11,7 +11,7 @@ use ipnet::IpNet;
 
 use super::flows::{Cluster, DNS_PORT, Observed, TUNNEL_PORT};
 use super::judge::Crossing;
-use super::manifest::{Block, Cidr, Metadata, Peer, Policy, Port, PortName, Rule, Selector, Spec, Way};
+use super::manifest::{Block, Cidr, Metadata, Peer, Policy, PolicyType, Port, PortName, Rule, Selector, Spec};
 use super::select::{Labelled, NAME_LABEL, is_masked};
 use super::syntax::{LABEL_KEY, LABEL_VALUE};
 use super::target::Target;
@@ -33,7 +33,7 @@ const PASSING: [&str; 7] = [
 /// Leaves room for `heddle-` and a number in the 253 characters that a name may have.
 const LONGEST_NAME: usize = 240;
 
-type Allowed = BTreeMap<Way, BTreeMap<Option<Peer>, BTreeSet<Port>>>;
+type Allowed = BTreeMap<PolicyType, BTreeMap<Option<Peer>, BTreeSet<Port>>>;
 
 struct Author<'a> {
     cluster: &'a Cluster<'a>,
@@ -106,7 +106,7 @@ impl<'a> Author<'a> {
         let inside = |pod: &&Node| pod.place.namespace_name.as_deref().is_some_and(|it| namespaces.contains(it));
         for pod in cluster.pods().filter(inside) {
             if cluster.pod_view(pod).is_some() {
-                let rules = allowed.entry(cluster.workload(pod).id).or_default().entry(Way::Egress).or_default();
+                let rules = allowed.entry(cluster.workload(pod).id).or_default().entry(PolicyType::Egress).or_default();
                 rules.extend(resolvers.iter().map(|resolver| (resolver.clone(), dns_ports())));
             } else {
                 let title = cluster.title(pod);
@@ -154,7 +154,7 @@ impl<'a> Author<'a> {
     /// What a Service selects, for a call that was seen only as far as that Service.
     fn peer_behind_service(&mut self, it: &Observed<'a>) -> Option<Peer> {
         let leads_to_pods = it.crossing.peer.pod.is_some() || it.crossing.backend_unknown;
-        let service = it.service.filter(|_| it.crossing.way == Way::Egress && leads_to_pods)?;
+        let service = it.service.filter(|_| it.crossing.way == PolicyType::Egress && leads_to_pods)?;
         let selector = &backends::spec(service)?.selector;
         let lasts =
             |(key, value): (&String, &String)| !PASSING.contains(&&**key) && !is_masked(key) && !is_masked(value);
@@ -190,14 +190,14 @@ impl<'a> Author<'a> {
                 self.selector_of(self.cluster.workload(it.peer), "its whole namespace is allowed in its place");
             return Some(self.pods_in(it, it.peer, selector));
         }
-        if it.crossing.backend_unknown && it.crossing.way == Way::Egress {
+        if it.crossing.backend_unknown && it.crossing.way == PolicyType::Egress {
             let (client, port) = (self.cluster.title(it.pod), it.crossing.port);
             self.warnings.insert(format!(
                 "{client} called port {port} of the Service {title}, whose backends are unknown. Add a rule for them."
             ));
             return None;
         }
-        let anyone = it.crossing.way == Way::Ingress && it.peer.subkind == "internet" && !it.translated;
+        let anyone = it.crossing.way == PolicyType::Ingress && it.peer.subkind == "internet" && !it.translated;
         let caveat = match it.peer.id.kind() {
             _ if it.to_dns_cache => None,
             _ if it.translated => Some("is reached, or arrives, through a node's address, so that address is allowed"),
@@ -277,11 +277,11 @@ fn overlap<'a>(cluster: &'a Cluster<'a>, workload: &'a Node, selector: &Selector
 }
 
 fn policy(metadata: Metadata, pod_selector: Selector, mut allowed: Allowed) -> Policy {
-    let [ingress, egress] = Way::BOTH.map(|way| {
+    let [ingress, egress] = PolicyType::BOTH.map(|way| {
         let rules = allowed.remove(&way).unwrap_or_default().into_iter();
         rules.map(|(peer, ports)| Rule::new(way, Vec::from_iter(peer), Vec::from_iter(ports))).collect()
     });
-    Policy::new(metadata, Spec { pod_selector, policy_types: Way::BOTH.into(), ingress, egress })
+    Policy::new(metadata, Spec { pod_selector, policy_types: PolicyType::BOTH.into(), ingress, egress })
 }
 
 fn block(range: IpNet) -> Peer {

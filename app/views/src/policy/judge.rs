@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use heddle_model::Protocol;
 use heddle_model::report::{ContainerRole, PodContainer};
 
-use super::manifest::{Block, Cidr, Peer, Policy, Port, PortName, Rule, Way};
+use super::manifest::{Block, Cidr, Peer, Policy, PolicyType, Port, PortName, Rule};
 use super::select::Labelled;
 use super::truth::{Doubt, Truth};
 
@@ -33,7 +33,7 @@ pub struct PodView<'a> {
 
 /// A connection where it leaves or enters a pod.
 pub struct Crossing<'a> {
-    pub way: Way,
+    pub way: PolicyType,
     pub pod: PodView<'a>,
     pub peer: Party<'a>,
     pub protocol: Protocol,
@@ -63,7 +63,9 @@ pub fn verdict<'p>(policies: &'p [Policy], crossing: &Crossing<'_>) -> Verdict<'
     match refused.min(!allowed) {
         Truth::No => Verdict::Allowed,
         Truth::Unknown(doubt) => Verdict::Undecided(doubt),
-        Truth::Yes if crossing.backend_unknown && crossing.way == Way::Ingress => Verdict::Undecided(Doubt::Backend),
+        Truth::Yes if crossing.backend_unknown && crossing.way == PolicyType::Ingress => {
+            Verdict::Undecided(Doubt::Backend)
+        }
         Truth::Yes => Verdict::Blocked(isolating),
     }
 }
@@ -80,7 +82,7 @@ fn allows<'p>(rule: &'p Rule, crossing: &Crossing<'_>) -> Truth<'p> {
 }
 
 fn is_peer<'p>(peer: &'p Peer, crossing: &Crossing<'_>) -> Truth<'p> {
-    if crossing.backend_unknown && crossing.way == Way::Egress {
+    if crossing.backend_unknown && crossing.way == PolicyType::Egress {
         return Truth::Unknown(Doubt::Backend);
     }
     if crossing.peer.is_removed {
@@ -118,7 +120,7 @@ pub fn selects<'p>(peer: &'p Peer, namespace: &str, pod: &PodView<'_>) -> Truth<
 }
 
 fn is_port<'p>(port: &'p Port, crossing: &Crossing<'_>) -> Truth<'p> {
-    let server = if crossing.way == Way::Ingress { Some(&crossing.pod) } else { crossing.peer.pod.as_ref() };
+    let server = if crossing.way == PolicyType::Ingress { Some(&crossing.pod) } else { crossing.peer.pod.as_ref() };
     match &port.port {
         _ if !port.protocol.eq_ignore_ascii_case(crossing.protocol.as_str()) => Truth::No,
         None => Truth::Yes,

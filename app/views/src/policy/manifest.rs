@@ -27,13 +27,13 @@ pub struct Metadata {
 pub struct Spec {
     pub pod_selector: Selector,
     /// Never empty: the API server's default is filled in.
-    pub policy_types: Vec<Way>,
+    pub policy_types: Vec<PolicyType>,
     pub ingress: Vec<Rule>,
     pub egress: Vec<Rule>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub enum Way {
+pub enum PolicyType {
     Ingress,
     Egress,
 }
@@ -114,12 +114,12 @@ impl Policy {
         format!("{}/{}", self.metadata.namespace, self.metadata.name)
     }
 
-    pub fn rules(&self, way: Way) -> &[Rule] {
-        if way == Way::Ingress { &self.spec.ingress } else { &self.spec.egress }
+    pub fn rules(&self, way: PolicyType) -> &[Rule] {
+        if way == PolicyType::Ingress { &self.spec.ingress } else { &self.spec.egress }
     }
 }
 
-impl Way {
+impl PolicyType {
     pub const BOTH: [Self; 2] = [Self::Ingress, Self::Egress];
 
     /// The field of a spec that holds its rules.
@@ -134,9 +134,13 @@ impl Way {
 }
 
 impl Rule {
-    pub fn new(way: Way, peers: Vec<Peer>, ports: Vec<Port>) -> Self {
+    pub fn new(way: PolicyType, peers: Vec<Peer>, ports: Vec<Port>) -> Self {
         let peers = Some(peers).filter(|peers| !peers.is_empty());
-        if way == Way::Ingress { Self { from: peers, to: None, ports } } else { Self { from: None, to: peers, ports } }
+        if way == PolicyType::Ingress {
+            Self { from: peers, to: None, ports }
+        } else {
+            Self { from: None, to: peers, ports }
+        }
     }
 
     pub fn peers(&self) -> &[Peer] {

@@ -6,17 +6,17 @@ use heddle_schema::words;
 
 use super::flows::Cluster;
 use super::judge::{self, PodView};
-use super::manifest::{Operator, Peer, Policy, PortName, Rule, Selector, Way};
+use super::manifest::{Operator, Peer, Policy, PolicyType, PortName, Rule, Selector};
 use super::select::Labelled;
 use super::truth::Truth;
 
-pub struct Proofreader<'a> {
+pub struct Linter<'a> {
     /// One of each workload's pods that are alike, by namespace.
     pods: BTreeMap<&'a str, Vec<PodView<'a>>>,
     namespaces: Vec<Labelled<'a>>,
 }
 
-impl<'a> Proofreader<'a> {
+impl<'a> Linter<'a> {
     pub fn new(cluster: &'a Cluster<'a>) -> Self {
         let (mut pods, mut seen) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
         for (node, pod) in cluster.pods().filter_map(|node| Some((node, cluster.pod_view(node)?))) {
@@ -32,7 +32,7 @@ impl<'a> Proofreader<'a> {
         let own = self.pods.get(namespace).map_or(&[][..], Vec::as_slice);
         let mut found = unmatched("spec.podSelector", &spec.pod_selector, "pod", own.iter().map(|pod| pod.labels));
         let selected: Vec<_> = own.iter().filter(|pod| pod.labels.matches(&spec.pod_selector) != Truth::No).collect();
-        for way in Way::BOTH.into_iter().filter(|way| !policy.rules(*way).is_empty()) {
+        for way in PolicyType::BOTH.into_iter().filter(|way| !policy.rules(*way).is_empty()) {
             if !spec.policy_types.contains(&way) {
                 found.push(format!("spec.{} has no effect, as policyTypes lacks {way:?}", way.field()));
                 continue;
@@ -43,8 +43,10 @@ impl<'a> Proofreader<'a> {
                     found.extend(self.peer(&format!("{path}.{}[{index}]", way.peers_field()), peer, namespace));
                 }
                 found.extend(match way {
-                    Way::Ingress => unnamed_ports(&path, rule, selected.iter().copied()),
-                    Way::Egress => unnamed_ports(&path, rule, self.all().filter(|pod| is_peer(rule, namespace, pod))),
+                    PolicyType::Ingress => unnamed_ports(&path, rule, selected.iter().copied()),
+                    PolicyType::Egress => {
+                        unnamed_ports(&path, rule, self.all().filter(|pod| is_peer(rule, namespace, pod)))
+                    }
                 });
             }
         }

@@ -4,7 +4,9 @@ use ipnet::IpNet;
 use serde_json::Value;
 
 use super::field::{Field, Result};
-use super::manifest::{Block, Cidr, Expression, Operator, Peer, Policy, Port, PortName, Rule, Selector, Spec, Way};
+use super::manifest::{
+    Block, Cidr, Expression, Operator, Peer, Policy, PolicyType, Port, PortName, Rule, Selector, Spec,
+};
 use super::metadata;
 use super::syntax::{self, LABEL_KEY, LABEL_VALUE, PORT_NAME};
 
@@ -13,19 +15,20 @@ pub fn policy(object: &Value, namespace: &str, doubts: &mut Vec<String>) -> Resu
     let [_, _, meta, spec] = Field::root(object).fields(["apiVersion", "kind", "metadata", "spec"])?;
     let metadata = metadata::read(&meta, namespace)?;
     let [pods, types, ingress, egress] = spec.fields(["podSelector", "policyTypes", "ingress", "egress"])?;
-    let ingress = ingress.list(|it| rule(it, Way::Ingress, doubts))?;
-    let egress = egress.list(|it| rule(it, Way::Egress, doubts))?;
-    let mut policy_types = types.list(|it| it.choice(&[("Ingress", Way::Ingress), ("Egress", Way::Egress)]))?;
+    let ingress = ingress.list(|it| rule(it, PolicyType::Ingress, doubts))?;
+    let egress = egress.list(|it| rule(it, PolicyType::Egress, doubts))?;
+    let mut policy_types =
+        types.list(|it| it.choice(&[("Ingress", PolicyType::Ingress), ("Egress", PolicyType::Egress)]))?;
     if policy_types.len() > 2 {
         return Err(types.fault("has more than two entries"));
     }
     if policy_types.is_empty() {
-        policy_types = if egress.is_empty() { vec![Way::Ingress] } else { Way::BOTH.into() };
+        policy_types = if egress.is_empty() { vec![PolicyType::Ingress] } else { PolicyType::BOTH.into() };
     }
     Ok(Policy::new(metadata, Spec { pod_selector: selector(&pods, doubts)?, policy_types, ingress, egress }))
 }
 
-fn rule(field: &Field, way: Way, doubts: &mut Vec<String>) -> Result<Rule> {
+fn rule(field: &Field, way: PolicyType, doubts: &mut Vec<String>) -> Result<Rule> {
     let [peers, ports] = field.fields([way.peers_field(), "ports"])?;
     if field.value.is_null() {
         doubts.push(field.fault("is blank, which allows everything"));

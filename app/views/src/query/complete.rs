@@ -6,7 +6,7 @@ use heddle_model::report::Labels;
 use heddle_schema::{Completion, Completions, Node, Span};
 
 use super::field::{self, Kind};
-use super::lex::{self, Letter};
+use super::lex::{self, TermChar};
 use super::quantity::{SEVERITIES, Unit};
 use super::{MAX_LENGTH, edge_field};
 
@@ -46,7 +46,7 @@ pub fn complete<'a>(text: &str, cursor: usize, nodes: impl Iterator<Item = (Node
     let key = equals.map(|equals| lex::text(&split.value[..equals]));
     let separator = split.value.iter().rposition(|letter| letter.is(',')).max(equals);
     let start = separator.map_or(split.span.end, |index| split.value[index].at + 1);
-    let ends_value = |letter: &&Letter| letter.is(',') || letter.is('=');
+    let ends_value = |letter: &&TermChar| letter.is(',') || letter.is('=');
     let end = after.iter().find(ends_value).map_or(term.end, |letter| letter.at);
 
     let mut best = Best::new(&lex::text(&split.value[separator.map_or(0, |index| index + 1)..]));

@@ -4,7 +4,7 @@ use heddle_schema::{Span, words};
 use regex::Regex;
 
 use super::edge_field::{self, APPLICATIONS, Field, Kind, OWN_PROPERTIES, ReadNumber, ReadTime, ReadWords};
-use super::lex::{self, Letter, Operator, Split};
+use super::lex::{self, Operator, Split, TermChar};
 use super::pattern::{self, pattern};
 use super::quantity::Unit;
 use super::subject::EdgeSubject;
@@ -46,7 +46,7 @@ fn edge_field(split: &Split<'_>) -> Option<&'static Field> {
 }
 
 /// Whether the term names a field or a property that no node has.
-pub fn is_for_edges_alone(letters: &[Letter]) -> bool {
+pub fn is_for_edges_alone(letters: &[TermChar]) -> bool {
     lex::split(letters).is_some_and(|split| {
         let is_own = |value| OWN_PROPERTIES.iter().any(|it| it.eq_ignore_ascii_case(&lex::text(value)));
         edge_field(&split).is_some_and(|field| match field.names[0] {
@@ -56,8 +56,8 @@ pub fn is_for_edges_alone(letters: &[Letter]) -> bool {
     })
 }
 
-pub(super) fn parse(letters: &[Letter], span: &Span) -> Result<Expression<EdgeTerm>, Error> {
-    let of_either_end = |letters: &[Letter]| Ok(Expression::Term(EdgeTerm::End(0..2, about_an_end(letters, span)?)));
+pub(super) fn parse(letters: &[TermChar], span: &Span) -> Result<Expression<EdgeTerm>, Error> {
+    let of_either_end = |letters: &[TermChar]| Ok(Expression::Term(EdgeTerm::End(0..2, about_an_end(letters, span)?)));
     let Some((field, split)) = lex::split(letters).and_then(|split| Some((edge_field(&split)?, split))) else {
         return of_either_end(letters);
     };
@@ -116,7 +116,7 @@ pub(super) fn end(side: usize, split: &Split<'_>, span: &Span) -> Result<Express
     Ok(Expression::Any(tests).negated_if(split.operator == Operator::NotEqual))
 }
 
-fn about_an_end(letters: &[Letter], span: &Span) -> Result<Expression, Error> {
+fn about_an_end(letters: &[TermChar], span: &Span) -> Result<Expression, Error> {
     let field = lex::split(letters).and_then(|split| field::find(&lex::text(split.field)));
     if field.is_some_and(|field| matches!(field.kind, field::Kind::Peer(_))) {
         return Err(Error::new(

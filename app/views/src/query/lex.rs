@@ -20,12 +20,12 @@ pub enum Kind {
     Not,
     And,
     Or,
-    Term(Vec<Letter>),
+    Term(Vec<TermChar>),
 }
 
 /// One character of a term, with quotes and escapes resolved.
 #[derive(Clone, Copy, Debug)]
-pub struct Letter {
+pub struct TermChar {
     pub char: char,
     /// A quoted character has no special meaning.
     pub quoted: bool,
@@ -33,18 +33,18 @@ pub struct Letter {
     pub at: usize,
 }
 
-impl Letter {
+impl TermChar {
     pub fn is(self, special: char) -> bool {
         self.char == special && !self.quoted
     }
 }
 
-pub fn text(letters: &[Letter]) -> String {
+pub fn text(letters: &[TermChar]) -> String {
     letters.iter().map(|letter| letter.char).collect()
 }
 
 /// Where `letters` stand in the query, or `otherwise` if there are none.
-pub fn span(letters: &[Letter], otherwise: &Span) -> Span {
+pub fn span(letters: &[TermChar], otherwise: &Span) -> Span {
     match (letters.first(), letters.last()) {
         (Some(first), Some(last)) => Span { start: first.at, end: last.at + 1 },
         _ => otherwise.clone(),
@@ -125,7 +125,7 @@ fn promote_lower_case_operators(tokens: &mut [Token], query: &[char]) {
 }
 
 /// Whether only spaces part one term, as Scope's search allowed: `pid: 1`, `cpu > 4%`, `memory < 10 mb`.
-fn continues(term: &[Letter], next: &[Letter]) -> bool {
+fn continues(term: &[TermChar], next: &[TermChar]) -> bool {
     const UNITS: [&str; 9] = ["%", "kb", "mb", "gb", "tb", "kib", "mib", "gib", "tib"];
     match split(term) {
         None => split(next).is_some_and(|next| next.field.is_empty()) && is_field(term),
@@ -138,7 +138,7 @@ fn continues(term: &[Letter], next: &[Letter]) -> bool {
     }
 }
 
-fn is_field(name: &[Letter]) -> bool {
+fn is_field(name: &[TermChar]) -> bool {
     field::find(&text(name)).is_some() || edge_field::find(&text(name)).is_some()
 }
 
@@ -158,7 +158,7 @@ fn begins_expression(rest: &[char]) -> bool {
     tight_group(rest).is_some_and(|length| rest[..length].contains(&'|') && goes_on(length))
 }
 
-fn term(query: &[char], mut at: usize, open_quote: &mut Option<usize>) -> (Vec<Letter>, usize) {
+fn term(query: &[char], mut at: usize, open_quote: &mut Option<usize>) -> (Vec<TermChar>, usize) {
     let mut letters = Vec::new();
     let mut group_end = 0;
     while let Some(&char) = query.get(at) {
@@ -167,16 +167,16 @@ fn term(query: &[char], mut at: usize, open_quote: &mut Option<usize>) -> (Vec<L
             ('"', _) => *open_quote = (!quoted).then_some(at),
             ('\\', Some(&char @ ('"' | '\\'))) if quoted => {
                 at += 1;
-                letters.push(Letter { char, quoted, at });
+                letters.push(TermChar { char, quoted, at });
             }
             ('(', _) if !quoted && at >= group_end => {
                 let keyword = matches!(&*text(&letters), "OR" | "AND" | "NOT");
                 let Some(length) = tight_group(&query[at..]).filter(|_| !keyword) else { break };
                 group_end = at + length;
-                letters.push(Letter { char, quoted, at });
+                letters.push(TermChar { char, quoted, at });
             }
             _ if !quoted && at >= group_end && ends_term(char) => break,
-            _ => letters.push(Letter { char, quoted, at }),
+            _ => letters.push(TermChar { char, quoted, at }),
         }
         at += 1;
     }
@@ -227,14 +227,14 @@ impl Operator {
 
 /// A term cut at its first operator.
 pub struct Split<'a> {
-    pub field: &'a [Letter],
+    pub field: &'a [TermChar],
     pub operator: Operator,
     /// Where the operator stands.
     pub span: Span,
-    pub value: &'a [Letter],
+    pub value: &'a [TermChar],
 }
 
-pub fn split(letters: &[Letter]) -> Option<Split<'_>> {
+pub fn split(letters: &[TermChar]) -> Option<Split<'_>> {
     // `:>` and its like are how other search boxes spell a comparison.
     const SPELLINGS: [(&str, Operator); 12] = [
         (":>=", Operator::AtLeast),

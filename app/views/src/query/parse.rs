@@ -5,10 +5,10 @@ use std::vec::IntoIter;
 
 use heddle_schema::Span;
 
-use super::lex::{self, Kind, Letter, Token};
+use super::lex::{self, Kind, TermChar, Token};
 use super::{Error, Expression, MAX_DEPTH, MAX_LENGTH, MAX_TERMS, edge_term};
 
-type ParseTerm<T> = fn(&[Letter], &Span) -> Result<Expression<T>, Error>;
+type ParseTerm<T> = fn(&[TermChar], &Span) -> Result<Expression<T>, Error>;
 
 pub fn names_edge_field(text: &str) -> bool {
     let (tokens, _) = lex::tokens(&lex::straightened(text, MAX_LENGTH));

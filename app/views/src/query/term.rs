@@ -11,7 +11,7 @@ use regex::Regex;
 
 use super::edge_term::{self, EdgeTerm};
 use super::field::{self, Choice, Field, Kind, ReadHost, ReadNumber, ReadText, Search};
-use super::lex::{self, Letter, Operator, Split};
+use super::lex::{self, Operator, Split, TermChar};
 use super::pattern::{self, pattern};
 use super::quantity::Unit;
 use super::subject::Subject;
@@ -81,7 +81,7 @@ fn address_matches(address: &IpAddr, pattern: &Regex) -> bool {
         && str::from_utf8(&cursor.get_ref()[..cursor.position() as usize]).is_ok_and(|text| pattern.is_match(text))
 }
 
-pub(super) fn parse(letters: &[Letter], span: &Span) -> Result<Expression, Error> {
+pub(super) fn parse(letters: &[TermChar], span: &Span) -> Result<Expression, Error> {
     let Some(split) = lex::split(letters) else { return word(letters, span) };
     let name = lex::text(split.field);
     let quoted = split.field.iter().any(|letter| letter.quoted);
@@ -100,7 +100,7 @@ pub(super) fn parse(letters: &[Letter], span: &Span) -> Result<Expression, Error
 }
 
 /// Nothing, if the term may be text or a label: `nginx:1.25`, `https://host`, `app:web`.
-fn unknown_field(name: &str, split: &Split, letters: &[Letter], span: &Span) -> Option<Error> {
+fn unknown_field(name: &str, split: &Split, letters: &[TermChar], span: &Span) -> Option<Error> {
     let value = lex::text(split.value);
     let quoted = lex::force_quote(&lex::text(letters));
     let names = field::FIELDS.iter().flat_map(|field| field.names).copied();
@@ -120,7 +120,7 @@ fn unknown_field(name: &str, split: &Split, letters: &[Letter], span: &Span) -> 
 }
 
 /// In Scope's search, part of a label's key is a field too.
-fn word_or_label(split: &Split, letters: &[Letter], span: &Span) -> Result<Expression, Error> {
+fn word_or_label(split: &Split, letters: &[TermChar], span: &Span) -> Result<Expression, Error> {
     let word = word(letters, span)?;
     let Some(key) = pattern::part_of_key(split.field).filter(|_| !split.value.is_empty()) else { return Ok(word) };
     let label = Term::Label { key, value: Some(pattern(&[split.value], false, span)?) };
@@ -128,7 +128,7 @@ fn word_or_label(split: &Split, letters: &[Letter], span: &Span) -> Result<Expre
 }
 
 /// `NAME` or `NAMESPACE/NAME`, each whole, or an address.
-pub(super) fn whole_name(letters: &[Letter], span: &Span) -> Result<Expression, Error> {
+pub(super) fn whole_name(letters: &[TermChar], span: &Span) -> Result<Expression, Error> {
     let text = |read: ReadText, letters| Ok(Expression::Term(Term::Text(read, pattern(&[letters], true, span)?)));
     let mut forms = vec![text(|node| Some(&node.name), letters)?];
     forms.extend(network(&lex::text(letters)).map(|network| Expression::Term(Term::Network(network))));
@@ -139,7 +139,7 @@ pub(super) fn whole_name(letters: &[Letter], span: &Span) -> Result<Expression, 
     Ok(Expression::Any(forms))
 }
 
-pub(super) fn word(letters: &[Letter], span: &Span) -> Result<Expression, Error> {
+pub(super) fn word(letters: &[TermChar], span: &Span) -> Result<Expression, Error> {
     if letters.is_empty() {
         return Err(Error::new(span.clone(), "there is nothing between these quotes"));
     }
@@ -169,7 +169,7 @@ pub(super) fn values<'a>(
     split: &Split<'a>,
     is_number: bool,
     span: &Span,
-) -> Result<Vec<&'a [Letter]>, Error> {
+) -> Result<Vec<&'a [TermChar]>, Error> {
     if split.operator.orders() && !is_number {
         let message = format!("`{name}` is not a number, so it cannot be compared; write {name}:VALUE");
         return Err(Error::new(split.span.clone(), message));
@@ -184,7 +184,7 @@ pub(super) fn values<'a>(
 fn field_term(field: &Field, name: &str, split: &Split, span: &Span) -> Result<Expression, Error> {
     let operator = split.operator;
     let values = values(name, field.help, split, matches!(field.kind, Kind::Number(..)), span)?;
-    let each = |term: &dyn Fn(&[Letter]) -> Result<Term, String>| {
+    let each = |term: &dyn Fn(&[TermChar]) -> Result<Term, String>| {
         let terms = values.iter().map(|value| term(value).map_err(|why| Error::new(lex::span(value, span), why)));
         terms.collect::<Result<Vec<_>, _>>().map(Expression::any)
     };
@@ -237,7 +237,7 @@ fn id(text: &str, parents: bool) -> Result<Term, String> {
     Ok(if parents { Term::Parent(id) } else { Term::Id(id) })
 }
 
-fn address(value: &[Letter], span: &Span) -> Result<Term, String> {
+fn address(value: &[TermChar], span: &Span) -> Result<Term, String> {
     let text = lex::text(value);
     if value.iter().any(|letter| letter.is('*')) || pattern::is_regex(value) {
         return pattern(&[value], true, span).map(Term::AddressText).map_err(|error| error.message);
@@ -250,7 +250,7 @@ fn network(text: &str) -> Option<IpNet> {
     text.parse::<IpAddr>().map(|address| address.to_canonical().into()).or_else(|_| text.parse()).ok()
 }
 
-fn label(letters: &[Letter], span: &Span) -> Result<Expression, Error> {
+fn label(letters: &[TermChar], span: &Span) -> Result<Expression, Error> {
     let lacks_key = || "a label needs a key, as in label:app or label:app=web".to_owned();
     // No key holds an equals sign, so even a quoted one ends the key.
     let Some(equals) = letters.iter().position(|letter| letter.char == '=') else {
@@ -268,10 +268,10 @@ fn label(letters: &[Letter], span: &Span) -> Result<Expression, Error> {
 }
 
 fn alternatives<'a>(
-    letters: &'a [Letter],
+    letters: &'a [TermChar],
     span: &Span,
     if_empty: impl FnOnce() -> String,
-) -> Result<Vec<&'a [Letter]>, Error> {
+) -> Result<Vec<&'a [TermChar]>, Error> {
     let values: Vec<_> = pattern::alternatives(letters).filter(|value| !value.is_empty()).collect();
     if values.is_empty() { Err(Error::new(span.clone(), if_empty())) } else { Ok(values) }
 }

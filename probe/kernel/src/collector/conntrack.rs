@@ -7,7 +7,7 @@ use heddle_model::report::{Method, Translation};
 use super::Collector;
 use super::flows::Call;
 use super::pending::{NewEntry, SHARED};
-use crate::connections::{Connection, Life};
+use crate::connections::{Connection, Liveness};
 use crate::ledger::{Account, Ledger};
 use crate::namespaces::Namespaces;
 use crate::nat::Attempt;
@@ -78,11 +78,11 @@ impl Collector {
         account: impl FnOnce(&mut Self) -> Option<Account>,
     ) {
         let NewEntry { namespace, at_ms, .. } = new_entry;
-        let found_first = |known: &Connection| matches!(known.life, Life::Socket { .. }) && known.since_ms >= at_ms;
+        let found_first = |known: &Connection| matches!(known.life, Liveness::Socket { .. }) && known.since_ms >= at_ms;
         if self.connections.table.get(&id).is_some_and(|known| outcome.is_none() || found_first(known)) {
             return;
         }
-        let mut connection = Connection::new(account(self), false, at_ms, Life::Conntrack { namespace, ask_ms: 0 });
+        let mut connection = Connection::new(account(self), false, at_ms, Liveness::Conntrack { namespace, ask_ms: 0 });
         match outcome {
             Some(outcome) => connection.count(&mut self.connections.ledger, at_ms, outcome),
             None => connection.hold(&mut self.connections.ledger),
@@ -101,11 +101,11 @@ pub fn is_alive(
     ledger: &mut Ledger,
     now_ms: i64,
 ) -> bool {
-    let Life::Conntrack { namespace, ask_ms } = connection.life else { return true };
+    let Liveness::Conntrack { namespace, ask_ms } = connection.life else { return true };
     if now_ms < ask_ms {
         return true;
     }
-    connection.life = Life::Conntrack { namespace, ask_ms: now_ms + ASK_EVERY_MS };
+    connection.life = Liveness::Conntrack { namespace, ask_ms: now_ms + ASK_EVERY_MS };
     let entry = all.nat(namespace).and_then(|nat| nat.find(id.tuple).ok()?).filter(Entry::is_open);
     // Datagrams that only go one way are never assured, but keep their entry past its usual 30 s.
     if entry.is_some_and(|entry| entry.assured || now_ms - connection.since_ms > 40_000) {

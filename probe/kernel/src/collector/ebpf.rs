@@ -6,7 +6,7 @@ use heddle_model::{Endpoint, Ip};
 
 use super::Collector;
 use super::flows::Call;
-use crate::connections::{Connection, Life};
+use crate::connections::{Connection, Liveness};
 use crate::ebpf::event::{Event, Exchange, Kind, Message, Task};
 use crate::ledger::Account;
 use crate::nat::Attempt;
@@ -94,10 +94,10 @@ impl Collector {
             Kind::Connected { .. } | Kind::Accepted => {
                 // A socket table can show it a moment before its event can be read.
                 let from_sock_diag =
-                    |known: &Connection| matches!(known.life, Life::Socket { .. }) && known.since_ms > at_ms;
+                    |known: &Connection| matches!(known.life, Liveness::Socket { .. }) && known.since_ms > at_ms;
                 if !self.connections.table.get(&socket).is_some_and(from_sock_diag) {
                     let mut connection = if event.task.is_some() { self.dialled(event) } else { self.accepted(event) }?;
-                    connection.life = Life::Socket { seen_ms: at_ms, missed: 0, read: false };
+                    connection.life = Liveness::Socket { seen_ms: at_ms, missed: 0, read: false };
                     connection.count(&mut self.connections.ledger, at_ms, Outcome::Opened);
                     connection.hold(&mut self.connections.ledger);
                     if let Some(requests) = &mut self.requests {
@@ -143,7 +143,7 @@ impl Collector {
             self.just_closed.insert(event.socket);
         }
         let mut connection = match self.connections.table.get(&event.socket) {
-            Some(known) if known.life != Life::Connecting => self.connections.table.remove(&event.socket)?,
+            Some(known) if known.life != Liveness::Connecting => self.connections.table.remove(&event.socket)?,
             _ => {
                 let mut connection = self.dialled(event)?;
                 connection.count(&mut self.connections.ledger, self.clock.wall_ms(event.began_ns), Outcome::Opened);
@@ -158,9 +158,8 @@ impl Collector {
 
     fn on_datagrams(&mut self, event: &Event, exchange: Exchange) -> Option<()> {
         let (began_ms, at_ms) = (self.clock.wall_ms(event.began_ns), self.clock.wall_ms(event.at_ns));
-        let life = Life::Datagrams { began_ns: event.began_ns, last_ms: at_ms, busy: exchange.busy };
-        let same =
-            |known: &Connection| matches!(known.life, Life::Datagrams { began_ns, .. } if began_ns == event.began_ns);
+        let life = Liveness::Datagrams { began_ns: event.began_ns, last_ms: at_ms, busy: exchange.busy };
+        let same = |known: &Connection| matches!(known.life, Liveness::Datagrams { began_ns, .. } if began_ns == event.began_ns);
         if !self.connections.table.get(&event.socket).is_some_and(same) {
             let unsure = !exchange.certain && !exchange.resumed && began_ms - self.started_ms < WARM_UP_MS;
             let inbound = if unsure { exchange.bound } else { exchange.inbound };
@@ -183,7 +182,8 @@ impl Collector {
     fn dialled(&mut self, event: &Event) -> Option<Connection> {
         let (socket, began_ms) = (event.socket, self.clock.wall_ms(event.began_ns));
         // The two clocks' offset is read anew at each step, and may round another way.
-        let waiting = |known: &Connection| known.life == Life::Connecting && known.since_ms.abs_diff(began_ms) < 500;
+        let waiting =
+            |known: &Connection| known.life == Liveness::Connecting && known.since_ms.abs_diff(began_ms) < 500;
         if self.connections.table.get(&socket).is_some_and(waiting) {
             let mut connection = self.connections.table.remove(&socket);
             if !matches!(event.kind, Kind::Connecting | Kind::Unanswered) {
@@ -223,7 +223,7 @@ impl Collector {
             let (_, owner) = placed.or_else(|| it.place(event))?;
             Some(it.outbound(Call { socket, dialled, sent, owner, pid: task.key.pid }, Method::Ebpf))
         })?;
-        Some(Connection::new(account, false, began_ms, Life::Connecting))
+        Some(Connection::new(account, false, began_ms, Liveness::Connecting))
     }
 
     /// Busy clients repeat themselves, and to build and look up a whole flow is most of the cost of an event.
@@ -270,7 +270,7 @@ impl Collector {
         let dialled = self.namespaces.entered_for(event.socket, true);
         let route = Route::Inbound { socket: SocketId { tuple, ..event.socket }, dialled };
         let account = self.account_by(event, route, |it| Some(it.inbound(event.socket, dialled, Method::Ebpf)))?;
-        Some(Connection::new(account, true, at_ms, Life::Connecting))
+        Some(Connection::new(account, true, at_ms, Liveness::Connecting))
     }
 
     /// The network and the owner of a socket that one of this host's processes used.

@@ -30,15 +30,15 @@ use self::repeats::{Repeats, insert_by_time};
 use crate::accept_queues::AcceptQueues;
 use crate::alarms::Alarms;
 use crate::clock::Clock;
-use crate::connections::{Connections, Life, idle_ms};
+use crate::connections::{Connections, Liveness, idle_ms};
 use crate::ebpf::Tracer;
 use crate::ebpf::event::Task;
 use crate::host::HostReader;
-use crate::ledger::{Account, RequestBooks};
+use crate::ledger::{Account, RequestLedger};
 use crate::listeners::Listeners;
 use crate::names::{HostsFiles, Names, Searches, Stream, search_path};
 use crate::namespaces::Namespaces;
-use crate::netlink::conntrack::Heard;
+use crate::netlink::conntrack::Subscription;
 use crate::processes::Processes;
 use crate::requests::{Detail, Requests};
 use crate::socket::{NamespaceId, SocketId};
@@ -113,11 +113,12 @@ impl Collector {
     ) -> std::io::Result<Self> {
         let clock = Clock::read();
         let sees_all = tracer.as_ref().is_some_and(|it| it.udp_fault.is_none());
-        let namespaces = Namespaces::new(if sees_all { Heard::Translations } else { Heard::All }, clock.now_ms)?;
+        let namespaces =
+            Namespaces::new(if sees_all { Subscription::Translations } else { Subscription::All }, clock.now_ms)?;
         let repeats = tracer.as_mut().and_then(|it| it.repeats.take()).map(Repeats::new);
         let mut connections = Connections::default();
         let requests = tracer.as_mut().and_then(|it| it.payloads.take()).zip(detail).map(|(ring, detail)| {
-            connections.ledger.requests = Some(RequestBooks::new(detail, clock));
+            connections.ledger.requests = Some(RequestLedger::new(detail, clock));
             Requests::new(ring, detail, clock.since_boot_ns(clock.now_ms))
         });
         Ok(Self {
@@ -256,15 +257,15 @@ impl Collector {
         });
         self.connections.expire(now_ms, |socket, connection, ledger| {
             match &mut connection.life {
-                Life::Connecting => now_ms - connection.since_ms < MAX_CONNECTING_MS,
-                Life::Socket { seen_ms, missed, .. } => {
+                Liveness::Connecting => now_ms - connection.since_ms < MAX_CONNECTING_MS,
+                Liveness::Socket { seen_ms, missed, .. } => {
                     // A table that changes while it is read can skip a socket. One that outlives its
                     // namespace's last process may still have its closing to report.
                     let absent = listed.contains(&socket.namespace) || !namespaces.all.contains_key(&socket.namespace);
                     *missed += u8::from(absent && *seen_ms < now_ms);
                     *missed < 2
                 }
-                Life::Datagrams { began_ns, last_ms, busy } => {
+                Liveness::Datagrams { began_ns, last_ms, busy } => {
                     let current = tracer.as_ref().filter(|_| *busy).and_then(|tracer| tracer.exchange(socket));
                     let current = current.filter(|event| event.began_ns == *began_ns);
                     *last_ms = current.as_ref().map_or(*last_ms, |event| clock.wall_ms(event.at_ns));
@@ -272,7 +273,7 @@ impl Collector {
                     current.inspect(|event| connection.measure(ledger, last_ms, event.totals));
                     now_ms - last_ms <= idle_ms(socket) + 1000
                 }
-                Life::Conntrack { .. } => conntrack::is_alive(namespaces, socket, connection, ledger, now_ms),
+                Liveness::Conntrack { .. } => conntrack::is_alive(namespaces, socket, connection, ledger, now_ms),
             }
         });
         self.names.expire(now_ms);

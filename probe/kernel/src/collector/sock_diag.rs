@@ -10,7 +10,7 @@ use super::Collector;
 use super::flows::Call;
 use crate::accept_queues::overflows_of;
 use crate::clock::Clock;
-use crate::connections::{Connection, Life, MAX_CONNECTIONS};
+use crate::connections::{Connection, Liveness, MAX_CONNECTIONS};
 use crate::descriptors::{self, Descriptor};
 use crate::ebpf::Tracer;
 use crate::listeners::MAX_LISTENERS;
@@ -50,7 +50,7 @@ impl Collector {
         let activity = self.tracer.as_mut().and_then(Tracer::activity);
         let mut open: HashMap<NamespaceId, Open> = HashMap::default();
         for (socket, connection) in &self.connections.table {
-            let Life::Socket { missed, read, .. } = connection.life else { continue };
+            let Liveness::Socket { missed, read, .. } = connection.life else { continue };
             let open = open.entry(socket.namespace).or_default();
             open.count += 1;
             open.doubted |= missed > 0;
@@ -120,8 +120,8 @@ impl Collector {
         }
         table.connected.retain(|socket| match self.connections.table.get_mut(&id(socket)) {
             _ if self.just_closed.contains(&id(socket)) => false,
-            Some(known) if matches!(known.life, Life::Socket { .. }) => {
-                known.life = Life::Socket { seen_ms: now_ms, missed: 0, read: true };
+            Some(known) if matches!(known.life, Liveness::Socket { .. }) => {
+                known.life = Liveness::Socket { seen_ms: now_ms, missed: 0, read: true };
                 known.measure(&mut self.connections.ledger, now_ms, socket.totals);
                 false
             }
@@ -138,7 +138,7 @@ impl Collector {
         for socket in accepted {
             let dialled = self.namespaces.entered_for(id(&socket), false);
             let account = self.inbound(id(&socket), dialled, Method::SocketTable);
-            self.follow(id(&socket), &socket, Connection::new(account, true, now_ms, Life::Connecting));
+            self.follow(id(&socket), &socket, Connection::new(account, true, now_ms, Liveness::Connecting));
         }
         let mut found = self.find_owners(table.namespace, dialled.iter().map(|it| it.inode).collect());
         // Their process may have started between the scan and the listing.
@@ -154,7 +154,7 @@ impl Collector {
             let Some(sent) = self.namespaces.translate(id(&socket), Attempt::default()) else { continue };
             let owner = found.get(&socket.inode).map_or(&unknown_owner, |it| &it.owner).clone();
             let account = self.outbound(Call::new(id(&socket), sent, owner), Method::SocketTable);
-            self.follow(id(&socket), &socket, Connection::new(account, false, now_ms, Life::Connecting));
+            self.follow(id(&socket), &socket, Connection::new(account, false, now_ms, Liveness::Connecting));
         }
     }
 
@@ -187,7 +187,7 @@ impl Collector {
         let ledger = &mut self.connections.ledger;
         let opened_ms = match earlier {
             // Conntrack knew it by namespace only, and now its owner is known.
-            Some(earlier) if earlier.life != Life::Connecting => {
+            Some(earlier) if earlier.life != Liveness::Connecting => {
                 let opened_ms = earlier.counted.then_some(earlier.since_ms);
                 earlier.retract(ledger);
                 opened_ms
@@ -199,7 +199,7 @@ impl Collector {
             Some(at_ms) => connection.count(ledger, at_ms, Outcome::Opened),
             None => connection = connection.starting_from(crate::socket::Totals { rtt_us: 0, ..socket.totals }),
         }
-        connection.life = Life::Socket { seen_ms: now_ms, missed: 0, read: true };
+        connection.life = Liveness::Socket { seen_ms: now_ms, missed: 0, read: true };
         connection.hold(ledger);
         connection.measure(ledger, now_ms, socket.totals);
         self.connections.insert(id, connection);

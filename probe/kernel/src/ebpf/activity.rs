@@ -10,7 +10,7 @@ use crate::socket::Tuple;
 
 type Stamps = [u8; STAMPS];
 
-pub struct Stamper {
+pub struct ActivityMaps {
     stamps: Array<MapData, Stamps>,
     period: Array<MapData, u8>,
     current: u8,
@@ -21,7 +21,7 @@ pub struct Activity {
     periods: [u8; 2],
 }
 
-impl Stamper {
+impl ActivityMaps {
     pub fn new(stamps: Array<MapData, Stamps>, period: Array<MapData, u8>) -> Self {
         Self { stamps, period, current: 0 }
     }

@@ -20,7 +20,7 @@ use heddle_model::Ip;
 use heddle_model::report::Source;
 use zerocopy::transmute;
 
-use self::activity::{Activity, Stamper};
+use self::activity::{Activity, ActivityMaps};
 use self::event::{Event, Message, raw};
 use self::repeats::RepeatMaps;
 use crate::clock::Clock;
@@ -45,7 +45,7 @@ pub struct Tracer {
     shared_addresses: HashMap<MapData, raw::Address, u8>,
     foreign: HashMap<MapData, NamespaceId, u64>,
     /// Absent unless the packet programs see every socket of the host.
-    stamper: Option<Stamper>,
+    stamper: Option<ActivityMaps>,
     /// Absent once the collector has taken them.
     pub repeats: Option<RepeatMaps>,
     /// Absent unless requests are to be read, and can be.
@@ -85,7 +85,7 @@ impl Tracer {
         let payloads = (with_payloads && attached.is_ok()).then(|| Ring::new(&mut programs)).transpose()?;
         let repeats = Some(RepeatMaps::new(&mut programs)?);
         let mut map = |name| programs.take_map(name).context(name);
-        let stamper = Stamper::new(map("stamps")?.try_into()?, map("period")?.try_into()?);
+        let stamper = ActivityMaps::new(map("stamps")?.try_into()?, map("period")?.try_into()?);
         Ok(Self {
             events: map("events")?.try_into()?,
             batch_room: 0,

@@ -13,7 +13,7 @@ use heddle_model::report::{Classification, Direction, Flow, Owner, ProcessKey, T
 use heddle_model::{Endpoint, Ip, Key, Record};
 use heddle_requests::TallyId;
 
-pub use self::requests::RequestBooks;
+pub use self::requests::RequestLedger;
 use crate::slices::{self, Outcome};
 use crate::socket::Totals;
 
@@ -38,7 +38,7 @@ pub struct Ledger {
     withdrawn: Vec<Key>,
     pub overflowed: u64,
     /// Absent unless requests are read.
-    pub requests: Option<RequestBooks>,
+    pub requests: Option<RequestLedger>,
 }
 
 #[derive(Default)]

@@ -15,7 +15,7 @@ const MAX_READING_BYTES: usize = 16 << 20;
 /// Longer than a slice stays in the window.
 const KEPT_MS: i64 = WINDOW_MS + 2 * SLICE_MS;
 
-pub struct RequestBooks {
+pub struct RequestLedger {
     pub clock: Clock,
     /// What the connections' readings hold.
     pub memory: usize,
@@ -30,7 +30,7 @@ struct Tallied {
     news_ms: i64,
 }
 
-impl RequestBooks {
+impl RequestLedger {
     pub fn new(detail: Detail, clock: Clock) -> Self {
         Self { clock, memory: 0, tallies: Tallies::new(detail), open: HashMap::default() }
     }
@@ -68,7 +68,7 @@ impl RequestBooks {
 impl Ledger {
     pub(super) fn take_requests(&mut self) {
         let Some(mut books) = self.requests.take() else { return };
-        let RequestBooks { clock, tallies, open, .. } = &mut books;
+        let RequestLedger { clock, tallies, open, .. } = &mut books;
         tallies.take(clock.since_boot_ns(clock.now_ms), |id, taken| {
             let Some(tallied) = open.get_mut(&id) else { return };
             tallied.news_ms = clock.now_ms;

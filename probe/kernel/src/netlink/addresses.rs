@@ -24,7 +24,7 @@ pub struct Interfaces {
 }
 
 #[derive(Clone, Copy)]
-pub struct Assigned {
+pub struct InterfaceAddress {
     pub ip: Ip,
     pub prefix_length: u32,
     /// On a bridge that a container runtime makes alike on every host.
@@ -39,7 +39,7 @@ impl Interfaces {
     }
 
     /// The addresses that tell this namespace from others.
-    pub fn list(&mut self) -> io::Result<Vec<Assigned>> {
+    pub fn list(&mut self) -> io::Result<Vec<InterfaceAddress>> {
         self.changes.drain(4096, |_| {});
         let mut links = HashMap::default();
         self.requests.ask(RTM_GETLINK, DUMP, &[0; LINK_HEADER], |reply| links.extend(link(reply)))?;
@@ -77,7 +77,7 @@ fn is_private_bridge(name: &str) -> bool {
             .any(|it| name.starts_with(it))
 }
 
-fn address(reply: &[u8], links: &HashMap<u32, InterfaceKind>) -> Option<Assigned> {
+fn address(reply: &[u8], links: &HashMap<u32, InterfaceKind>) -> Option<InterfaceAddress> {
     let attributes = reply.get(ADDRESS_HEADER..)?;
     // On a point-to-point link, IFA_ADDRESS is the peer's.
     let ip = ip(attribute(attributes, IFA_LOCAL).or_else(|| attribute(attributes, IFA_ADDRESS))?)?;
@@ -85,7 +85,7 @@ fn address(reply: &[u8], links: &HashMap<u32, InterfaceKind>) -> Option<Assigned
     let private_bridge = link == Some(InterfaceKind::PrivateBridge);
     // Each end of each container's link has one of these, and some CNIs make them all alike.
     let is_plumbing = link.is_some() && ip.addr().is_ipv6() && ip.is_link_local();
-    let assigned = Assigned {
+    let assigned = InterfaceAddress {
         ip,
         prefix_length: reply[PREFIX_LENGTH].into(),
         private_bridge,

@@ -45,7 +45,7 @@ pub type Zone = u16;
 
 /// Which new entries are heard of.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Heard {
+pub enum Subscription {
     All,
     /// Those that translate their connection, or are in a zone. That is enough where eBPF shows every connection.
     Translations,
@@ -96,9 +96,9 @@ pub struct Missed {
 }
 
 impl Conntrack {
-    pub fn open(heard: Heard) -> io::Result<Self> {
+    pub fn open(heard: Subscription) -> io::Result<Self> {
         let (requests, events) = (Netlink::open(Some(NETFILTER), 0)?, subscribe(NEW_ENTRIES)?);
-        if heard == Heard::Translations {
+        if heard == Subscription::Translations {
             SockRef::from(&events).attach_filter(&translated_only(CTA_ZONE))?;
         }
         let setting = fs::read_to_string("/proc/sys/net/netfilter/nf_conntrack_events").unwrap_or_default();

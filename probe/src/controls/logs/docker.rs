@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt};
 use heddle_model::control::{Failure, LogLine, Stream};
 use tokio::sync::mpsc;
 
-use super::parse::{Entry, Joiner, time_ns};
+use super::parse::{Entry, LineJoiner, time_ns};
 use super::{Backlog, Wanted};
 use crate::controls::caller_left;
 use crate::runtime::docker::Client;
@@ -21,14 +21,14 @@ pub(super) struct Cursor {
     client: Arc<Client>,
     id: String,
     wanted: Wanted,
-    joiner: Joiner,
+    joiner: LineJoiner,
     /// The time of the last whole line read, for each stream: the two are stamped apart, and can cross.
     read_to: Option<[i64; 2]>,
 }
 
 impl Cursor {
     pub fn new(client: Arc<Client>, id: String, wanted: Wanted) -> Self {
-        Self { client, id, wanted, joiner: Joiner::default(), read_to: None }
+        Self { client, id, wanted, joiner: LineJoiner::default(), read_to: None }
     }
 
     pub async fn read_old(&mut self, before_start: bool, will_follow: bool) -> Result<Backlog, Failure> {
@@ -37,7 +37,7 @@ impl Cursor {
         let filtered = before_start || self.wanted.search.is_some();
         let tail = if filtered { "all".into() } else { (self.wanted.tail + 16).to_string() };
         let (mut messages, mut backlog) = (self.messages(tail, None), Backlog::default());
-        let mut joiner = Joiner::default();
+        let mut joiner = LineJoiner::default();
         while let Some(message) = messages.try_next().await? {
             let entry = entry(&message);
             if entry.at_ns >= until_ns {

@@ -14,7 +14,7 @@ use flate2::read::GzDecoder;
 use heddle_model::control::{LogLine, Stream};
 use tokio::sync::mpsc;
 
-use super::parse::{Entry, Joiner, MAX_LINE_BYTES};
+use super::parse::{Entry, LineJoiner, MAX_LINE_BYTES};
 use super::{Backlog, Wanted};
 use crate::procfs;
 
@@ -140,14 +140,14 @@ fn open_rotated(path: &Path) -> io::Result<Box<dyn Read>> {
 
 struct LineParser {
     wanted: Wanted,
-    joiner: Joiner,
+    joiner: LineJoiner,
     /// An entry that the runtime has not finished writing.
     entry: Vec<u8>,
 }
 
 impl LineParser {
     fn new(wanted: &Wanted) -> Self {
-        Self { wanted: wanted.clone(), joiner: Joiner::default(), entry: Vec::new() }
+        Self { wanted: wanted.clone(), joiner: LineJoiner::default(), entry: Vec::new() }
     }
 
     /// Reads to the present end.

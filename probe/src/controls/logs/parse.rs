@@ -49,9 +49,9 @@ pub(super) fn time_ns(text: &[u8]) -> Option<i64> {
 
 /// Parts of the two streams interleave, and a cut may fall inside a character.
 #[derive(Default)]
-pub struct Joiner([Option<(i64, Vec<u8>)>; 2]);
+pub struct LineJoiner([Option<(i64, Vec<u8>)>; 2]);
 
-impl Joiner {
+impl LineJoiner {
     pub fn push(&mut self, entry: &Entry) -> Option<LogLine> {
         let unfinished = &mut self.0[usize::from(entry.stream == Stream::Stderr)];
         let (_, bytes) = unfinished.get_or_insert((entry.at_ns, Vec::new()));
@@ -82,7 +82,7 @@ mod tests {
 
     #[test]
     fn parts_join_within_their_stream_and_junk_stays_text() {
-        let mut joiner = Joiner::default();
+        let mut joiner = LineJoiner::default();
         let file: [&[u8]; 6] = [
             b"1970-01-01T00:00:01.5Z stdout P caf\xc3\n",
             b"1970-01-01T01:00:02+01:00 stderr F  two words\r\n",
@@ -107,7 +107,7 @@ mod tests {
 
     #[test]
     fn an_endless_line_is_cut() {
-        let mut joiner = Joiner::default();
+        let mut joiner = LineJoiner::default();
         let part = [b"1970-01-01T00:00:01Z ".as_slice(), &[b'x'; 16 << 10]].concat();
         (0..9).for_each(|_| assert_eq!(joiner.push(&Entry::from_docker(Stream::Stdout, &part)), None));
         let line = joiner.push(&Entry::from_docker(Stream::Stdout, b"1970-01-01T00:00:01Z end\n")).unwrap();
@@ -118,7 +118,7 @@ mod tests {
     fn fuzz_log_lines() {
         let seeds = ["1970-01-01T00:00:01.5Z stdout P café\n1970-01-01T01:00:02+01:00 stderr F two words\r\n"];
         heddle_fuzz::bytes(&seeds, 5000, |file| {
-            let mut joiner = Joiner::default();
+            let mut joiner = LineJoiner::default();
             for line in file.split_inclusive(|byte| *byte == b'\n') {
                 joiner.push(&Entry::from_cri(line));
                 joiner.push(&Entry::from_docker(Stream::Stdout, line));

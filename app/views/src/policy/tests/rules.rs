@@ -4,7 +4,7 @@ use heddle_model::Protocol::{self, Tcp, Udp};
 
 use super::*;
 use crate::policy::judge::{Crossing, Party, PodView, Verdict, verdict};
-use crate::policy::manifest::Way::{self, Egress, Ingress};
+use crate::policy::manifest::PolicyType::{self, Egress, Ingress};
 use crate::policy::select::Labelled;
 
 fn parse_labels(text: &str) -> Labels {
@@ -13,7 +13,7 @@ fn parse_labels(text: &str) -> Labels {
 
 /// `pod` has these labels in `default`. `peer` is an address, or `NAMESPACE NAMESPACE-LABELS POD-LABELS`.
 /// Gives nothing if the verdict is undecided.
-fn passes(spec: &str, way: Way, pod: &str, peer: &str, protocol: Protocol, port: u32) -> Option<bool> {
+fn passes(spec: &str, way: PolicyType, pod: &str, peer: &str, protocol: Protocol, port: u32) -> Option<bool> {
     let parts: Vec<_> = peer.split(' ').chain(["", ""]).collect();
     let (none, own, peer_namespace, peer_labels) =
         (Labels::new(), parse_labels(pod), parse_labels(parts[1]), parse_labels(parts[2]));

@@ -17,7 +17,7 @@ const TOLERANCE: i64 = 10;
 
 /// The flows on both sides of a sidecar, for one thing that the application dials.
 #[derive(Debug, Default, PartialEq)]
-pub struct Relay {
+pub struct SidecarFlows {
     /// The application's.
     pub asked: Vec<Fact>,
     /// The sidecar's, the link's own among them.
@@ -27,7 +27,7 @@ pub struct Relay {
 #[derive(Clone, Copy)]
 pub(super) struct Retiming<'a> {
     graph: &'a Snapshot,
-    relay: &'a Relay,
+    sidecar: &'a SidecarFlows,
     /// That of the link's flow among the onward ones.
     place: usize,
 }
@@ -36,10 +36,14 @@ impl Snapshot {
     /// Absent in a tunnel whose application can be read, since its requests count there themselves.
     #[inline]
     pub(super) fn retiming<'a>(&'a self, link: &'a Link) -> Option<Retiming<'a>> {
-        let relay = link.relay.as_deref()?;
+        let sidecar = link.sidecar.as_deref()?;
         let is_clear = |flow: &Fact| self.traffic(flow).totals().protocols.has_clear();
-        let place = relay.onward.iter().position(|it| it.meter() == link.flow.meter())?;
-        (is_clear(&link.flow) || !relay.asked.iter().any(is_clear)).then_some(Retiming { graph: self, relay, place })
+        let place = sidecar.onward.iter().position(|it| it.meter() == link.flow.meter())?;
+        (is_clear(&link.flow) || !sidecar.asked.iter().any(is_clear)).then_some(Retiming {
+            graph: self,
+            sidecar,
+            place,
+        })
     }
 }
 
@@ -54,8 +58,8 @@ impl Retiming<'_> {
             });
             Vec::from_iter(slices.filter(|((_, at_ms), _)| at_ms.div_euclid(SLICE_MS) == period))
         };
-        let asked = Some(in_period(&self.relay.asked)).filter(|it| !it.is_empty())?;
-        let (onward, mut rows) = (in_period(&self.relay.onward), Vec::with_capacity(own.rows.len()));
+        let asked = Some(in_period(&self.sidecar.asked)).filter(|it| !it.is_empty())?;
+        let (onward, mut rows) = (in_period(&self.sidecar.onward), Vec::with_capacity(own.rows.len()));
         for row in own.rows() {
             let sum = |slices: &[(_, PackedOperations<'_>)], before: (usize, i64)| {
                 let mut sum = Times::default();

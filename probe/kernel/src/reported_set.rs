@@ -9,12 +9,12 @@ use heddle_model::{Key, Record};
 pub const AFTERLIFE_MS: i64 = WINDOW_MS + 3 * SLICE_MS;
 
 #[derive(Default)]
-pub struct Shown {
+pub struct ReportedSet {
     keys: HashSet<Key>,
     pub outdated: bool,
 }
 
-impl Shown {
+impl ReportedSet {
     pub fn publish(&mut self, editor: &mut Editor, records: impl Iterator<Item = impl Into<Record>>) {
         if std::mem::take(&mut self.outdated) {
             let keys: HashSet<Key> = records.map(|record| editor.put(record)).collect();

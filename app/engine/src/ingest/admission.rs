@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 /// What 5,000 hosts send while the engine derives for one turn.
 const MOST_ADMITTED: usize = 192;
 
-pub struct Turnstile(Arc<Semaphore>);
+pub struct AdmissionQueue(Arc<Semaphore>);
 
 /// Holds one place until it is dropped.
 #[derive(Debug)]
@@ -19,13 +19,13 @@ pub struct Admission {
     _place: Option<OwnedSemaphorePermit>,
 }
 
-impl Default for Turnstile {
+impl Default for AdmissionQueue {
     fn default() -> Self {
         Self(Arc::new(Semaphore::new(MOST_ADMITTED)))
     }
 }
 
-impl Turnstile {
+impl AdmissionQueue {
     /// First come, first served.
     pub async fn admit(&self) -> Admission {
         let asked = Instant::now();
