@@ -33,3 +33,22 @@ impl AdmissionQueue {
         Admission { waited: asked.elapsed(), _place: place }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::task::{Context, Poll, Waker};
+
+    use super::*;
+
+    #[test]
+    fn past_the_limit_the_first_to_wait_gets_the_next_place() {
+        let (queue, context) = (AdmissionQueue::default(), &mut Context::from_waker(Waker::noop()));
+        let mut admitted = Vec::from_iter((0..MOST_ADMITTED).map(|_| pin!(queue.admit()).poll(context)));
+        assert!(admitted.iter().all(Poll::is_ready));
+        let (mut first, mut second) = (pin!(queue.admit()), pin!(queue.admit()));
+        assert!(first.as_mut().poll(context).is_pending() && second.as_mut().poll(context).is_pending());
+        admitted.pop();
+        assert!(second.poll(context).is_pending() && first.poll(context).is_ready());
+    }
+}

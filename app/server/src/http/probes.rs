@@ -10,6 +10,7 @@ use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use heddle_engine::ingest::{Admission, Arrival, Assembler, Event, Refused, Update};
 use heddle_model::Frame;
 use heddle_model::wire::{FrameError, HEARTBEAT, LEFT_OUT, MAX_FRAME_BYTES, Reply};
@@ -142,7 +143,7 @@ impl Connection {
         let admitted_until = self.admitted.as_ref().map(|(_, until)| *until);
         let message = tokio::select! {
             message = timeout(SILENCE, self.socket.recv()) => message,
-            Some(()) = async { Some(sleep_until(admitted_until?).await) } => {
+            Some(()) = OptionFuture::from(admitted_until.map(sleep_until)) => {
                 self.admitted = None;
                 return Ok(());
             }
