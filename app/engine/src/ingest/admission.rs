@@ -1,6 +1,6 @@
 //! Bounds how many large updates are decoded and not yet applied.
 //!
-//! Decoded, an update takes ten times the room of its frames. So when the engine is busy, frames wait as they came.
+//! Decoded, an update takes many times the room of its frames. So when the engine is busy, frames wait as they came.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
