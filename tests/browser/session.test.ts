@@ -73,6 +73,17 @@ test("another's login link ends the old session, with all that it had open in an
   expectErrors(ui, /40[14]/);
 });
 
+test('a tab that has seen its session end still says whose it was when another begins', async () => {
+  const { page } = ui;
+  await openAs('operator');
+  const headers = { 'x-requested-with': 'heddle', 'heddle-browser-key': (await copyOfSession())[1] };
+  await page.evaluate((headers) => fetch('api/v1/session', { method: 'DELETE', headers }).then(({ ok }) => ok), headers);
+  await page.getByLabel('API token').waitFor();
+  await page.evaluate((token) => (location.hash = `token=${token}`), tokenOf('limited'));
+  await page.getByText('The session of operator has ended').waitFor();
+  expectErrors(ui, /401/);
+});
+
 test('a changed role shows, and takes with it what only the old one could see', async () => {
   const { page } = ui;
   await openAs('mover');

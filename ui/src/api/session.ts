@@ -93,7 +93,9 @@ async function exchange(token: string | undefined, signal: AbortSignal) {
       set({ ...known, session });
       return;
     }
-    const replaced = last?.user ? last : undefined;
+    // While another tab logs in, this one may ask between the end of the old session and the start of the new.
+    const earlier = !last?.role && known.replaced?.user !== session.user ? known.replaced : undefined;
+    const replaced = last?.user ? last : earlier;
     if (replaced && session.role) navigate({ node: '', edge: '' }, 'replace');
     set({ session, replaced, problem: token ? known.problem : undefined });
   } catch (error) {
