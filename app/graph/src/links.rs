@@ -143,7 +143,7 @@ impl Snapshot {
             for row in 0..old.len().max(new.len()) as u32 {
                 let [old, new] = [old, new].map(|rows| rows.get(row as usize).and_then(Option::as_deref));
                 let relinked = old.map(<[Link]>::as_ptr) != new.map(<[Link]>::as_ptr);
-                let moved = || differ([was, is].map(|table| table.map_or(&[][..], |it| it.row(row))));
+                let moved = || !same_meters && was.map(|it| it.row(row)) != is.map(|it| it.row(row));
                 if relinked || new.is_some() && moved() {
                     let flow = MeterId { table, row };
                     taken.extend(self.spread.contains(&flow).then_some(flow));
@@ -153,7 +153,10 @@ impl Snapshot {
         }
         for &flow in self.spread.iter().filter(|flow| !taken.contains(*flow)) {
             let (old, new) = (earlier.links_of(flow), self.links_of(flow));
-            let has_moved = |meter| differ([earlier, self].map(|graph| graph.row(meter)));
+            let has_moved = |meter| {
+                let [was, is] = [earlier, self].map(|graph| graph.row(meter));
+                !std::ptr::eq(was, is) && was != is
+            };
             if new.iter().flat_map(Link::sharers).map(Fact::meter).any(has_moved) {
                 take(FlowChange { flow, old, new, relinked: false });
             }
@@ -194,9 +197,4 @@ impl Snapshot {
             self.failing.remove(&flow);
         }
     }
-}
-
-#[inline]
-fn differ([was, is]: [&[u8]; 2]) -> bool {
-    !std::ptr::eq(was, is) && was != is
 }

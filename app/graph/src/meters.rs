@@ -1,11 +1,7 @@
 //! The readings of one probe's records, packed into one block that never changes.
 //!
 //! A large map has millions of readings, and every one is replaced every few seconds. So each frame makes a new
-//! block in one pass over the old, and a snapshot holds the blocks of its moment with no lock. A frame with few
-//! readings, as for a new pod, only lays them over the old block.
-
-use std::cell::RefCell;
-use std::sync::Arc;
+//! block in one pass over the old, and a snapshot holds the blocks of its moment with no lock.
 
 use heddle_model::report::{TrafficUpdate, Usage};
 
@@ -15,9 +11,6 @@ use crate::varint::{put_signed, take_signed};
 
 /// Once one probe's block is this large, new slices keep only the counts of their requests. A busy host has 1 MiB.
 const MOST_BYTES_WITH_OPERATIONS: usize = 32 << 20;
-/// The most rows that lie over a block, and as one part in how many of its own.
-const MOST_PATCHES: usize = 64;
-const PATCH_SHARE: usize = 4;
 /// How far back a node's charts reach.
 const CHART_SECONDS: u64 = 120;
 const MOST_READINGS: usize = 42;
@@ -48,87 +41,50 @@ pub enum Reading {
 #[derive(Default)]
 pub struct Meters {
     /// Where each row ends in `bytes`.
-    ends: Arc<[u32]>,
-    bytes: Arc<[u8]>,
-    /// The rows that have changed since, in order.
-    patches: Vec<(u32, Arc<[u8]>)>,
+    ends: Box<[u32]>,
+    bytes: Box<[u8]>,
 }
 
 impl Meters {
     #[inline]
     pub fn row(&self, row: u32) -> &[u8] {
-        if let Ok(place) = self.patches.binary_search_by_key(&row, |(row, _)| *row) {
-            return &self.patches[place].1;
-        }
         let Some(&end) = self.ends.get(row as usize) else { return &[] };
         &self.bytes[row.checked_sub(1).map_or(0, |before| self.ends[before as usize]) as usize..end as usize]
     }
 
     pub fn rows(&self) -> u32 {
-        self.patches.last().map_or(0, |(row, _)| row + 1).max(self.ends.len() as u32)
+        self.ends.len() as u32
     }
 
     /// Several readings for one row are applied in their order.
     pub fn with(&self, mut readings: Vec<(u32, Reading)>) -> Self {
-        thread_local! {
-            /// Kept for its memory, which then stays in the processor's cache.
-            static BYTES: RefCell<Vec<u8>> = RefCell::default();
-        }
         readings.sort_by_key(|(row, _)| *row);
-        let are_few = self.patches.len() + readings.len() <= MOST_PATCHES.min(self.ends.len() / PATCH_SHARE);
-        BYTES.with_borrow_mut(|bytes| {
-            let next = if are_few { self.patched(&readings, bytes) } else { self.rewritten(&readings, bytes) };
-            bytes.clear();
-            bytes.shrink_to(1 << 20);
-            next
-        })
-    }
-
-    fn patched(&self, readings: &[(u32, Reading)], bytes: &mut Vec<u8>) -> Self {
-        let (mut patches, mut scratch) = (self.patches.clone(), Scratch::default());
-        for readings in readings.chunk_by(|a, b| a.0 == b.0) {
-            let row = readings[0].0;
-            bytes.clear();
-            write_row(self.row(row), readings, self.bytes.len(), &mut scratch, bytes);
-            match patches.binary_search_by_key(&row, |(row, _)| *row) {
-                Ok(place) => patches[place].1 = bytes.as_slice().into(),
-                Err(place) => patches.insert(place, (row, bytes.as_slice().into())),
+        let rows = readings.last().map_or(0, |(row, _)| row + 1).max(self.rows());
+        let (mut ends, mut bytes) = (Vec::with_capacity(rows as usize), Vec::with_capacity(self.bytes.len() * 9 / 8));
+        let (mut readings, mut scratch) = (readings.iter().peekable(), Scratch::default());
+        for row in 0..rows {
+            let (start, mut old, mut copy) = (bytes.len(), Some(self.row(row)), Vec::new());
+            while let Some((_, reading)) = readings.next_if(|(next, _)| *next == row) {
+                if old.is_none() {
+                    copy = bytes.split_off(start);
+                }
+                let old = old.take().unwrap_or(&copy);
+                match reading {
+                    Reading::Usage(at_ms, usage) => UsageRow(old).write_with(*at_ms, *usage, &mut bytes),
+                    Reading::Traffic(update) => {
+                        let later = self.ends.get(row as usize).map_or(0, |end| self.bytes.len() - *end as usize);
+                        let has_room = bytes.len() + old.len() + later < MOST_BYTES_WITH_OPERATIONS;
+                        TrafficRow(old).write_with(update, has_room, &mut scratch, &mut bytes);
+                    }
+                    Reading::Packed(packed) => bytes.extend_from_slice(packed),
+                    Reading::Nothing => {}
+                }
             }
+            bytes.extend_from_slice(old.unwrap_or_default());
+            ends.push(bytes.len() as u32);
         }
-        Self { ends: self.ends.clone(), bytes: self.bytes.clone(), patches }
+        Self { ends: ends.into(), bytes: bytes.as_slice().into() }
     }
-
-    fn rewritten(&self, mut readings: &[(u32, Reading)], bytes: &mut Vec<u8>) -> Self {
-        let (rows, mut scratch) = (readings.last().map_or(0, |(row, _)| row + 1).max(self.rows()), Scratch::default());
-        let ends = (0..rows).map(|row| {
-            let own = readings.split_off(..readings.iter().take_while(|it| it.0 == row).count()).unwrap_or_default();
-            let later = self.ends.get(row as usize).map_or(0, |end| self.bytes.len() - *end as usize);
-            write_row(self.row(row), own, later, &mut scratch, bytes);
-            bytes.len() as u32
-        });
-        Self { ends: ends.collect(), bytes: bytes.as_slice().into(), patches: Vec::new() }
-    }
-}
-
-/// Appends what its readings make of a row. The block has `elsewhere` bytes besides those of `out`.
-fn write_row(old: &[u8], readings: &[(u32, Reading)], elsewhere: usize, scratch: &mut Scratch, out: &mut Vec<u8>) {
-    let (start, mut old, mut copy) = (out.len(), Some(old), Vec::new());
-    for (_, reading) in readings {
-        if old.is_none() {
-            copy = out.split_off(start);
-        }
-        let old = old.take().unwrap_or(&copy);
-        match reading {
-            Reading::Usage(at_ms, usage) => UsageRow(old).write_with(*at_ms, *usage, out),
-            Reading::Traffic(update) => {
-                let has_room = out.len() + old.len() + elsewhere < MOST_BYTES_WITH_OPERATIONS;
-                TrafficRow(old).write_with(update, has_room, scratch, out);
-            }
-            Reading::Packed(packed) => out.extend_from_slice(packed),
-            Reading::Nothing => {}
-        }
-    }
-    out.extend_from_slice(old.unwrap_or_default());
 }
 
 /// Varints, newest first: CPU, memory and Unix seconds, each less that of the reading before it in the row.
@@ -177,19 +133,6 @@ impl UsageRow<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_few_readings_share_the_old_block_and_last_through_the_next() {
-        let readings =
-            |rows: &[u32], value| Vec::from_iter(rows.iter().map(|row| (*row, Reading::Packed(vec![value]))));
-        let first = Meters::default().with(readings(&Vec::from_iter(0..16), 1));
-        let second = first.with(readings(&[20, 3], 2)).with(readings(&[3], 3));
-        assert!(std::ptr::eq(first.row(4), second.row(4)));
-        let third = second.with(readings(&[5, 6, 7], 4));
-        assert_eq!([2, 3, 5, 19, 20].map(|row| second.row(row)), [&[1][..], &[3], &[1], &[], &[2]]);
-        assert_eq!([2, 3, 5, 19, 20].map(|row| third.row(row)), [&[1][..], &[3], &[4], &[], &[2]]);
-        assert!(third.patches.is_empty());
-    }
 
     #[test]
     fn readings_cover_the_chart_and_no_more() {
