@@ -39,9 +39,7 @@ pub fn workload_behind(scene: &Scene, service: NodeId) -> NodeId {
 }
 
 fn selects((fact, service): (&Fact, &Service), of: &Fact, namespace: &str, labels: &Labels) -> bool {
-    (&of.origin.cluster, namespace) == (&fact.origin.cluster, &service.meta.namespace)
-        && !service.selector.is_empty()
-        && service.selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+    (&of.origin.cluster, namespace) == (&fact.origin.cluster, &service.meta.namespace) && service.selects(labels)
 }
 
 fn examine(scene: &Scene, fact: &Fact, service: &Service) -> Option<Suspicion> {

@@ -183,6 +183,13 @@ pub struct Service {
     pub local_policy: bool,
 }
 
+impl Service {
+    /// For the labels of a pod in its namespace. One without a selector selects nothing.
+    pub fn selects(&self, labels: &Labels) -> bool {
+        !self.selector.is_empty() && self.selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+    }
+}
+
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Message)]
 pub struct ServicePort {
     #[prost(string, tag = "1")]

@@ -58,7 +58,7 @@ impl Reader<'_> {
         let meta = self.last_known(cluster, identity.mirror_uid.as_ref().unwrap_or(&identity.uid))?.meta()?;
         let selecting = self
             .records(Topic::Selectors(cluster, &meta.namespace), Record::as_service)
-            .filter(|(_, it)| it.selector.iter().all(|(key, value)| meta.labels.get(key) == Some(value)));
+            .filter(|(_, it)| it.selects(&meta.labels));
         let ids = selecting.map(|(_, service)| NodeId::object(Kind::Service, cluster, &service.meta.uid));
         Some(Vec::from_iter(BTreeSet::from_iter(ids.filter(|id| self.end(*id).is_some()))))
     }

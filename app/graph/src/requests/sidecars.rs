@@ -4,8 +4,6 @@
 //! So the two are matched by rank: the quickest that the sidecar saw takes the quickest time that the application saw,
 //! and so on. The backends together then have the application's times, and a slow one stays the slow one.
 
-use std::ops::Range;
-
 use heddle_model::report::SLICE_MS;
 
 use super::times::TURNS;
@@ -95,11 +93,11 @@ impl Ranks {
     /// Adds the requests of one of the sidecar's buckets to `times`, each in the application's bucket of its rank.
     fn place(&self, index: usize, count: i64, times: &mut Times) {
         let kind = if index < TURNS { 0..TURNS } else { TURNS..2 * TURNS };
-        let [asked, onward] = [&self.asked, &self.onward].map(|it| count_in(it, kind.clone()));
+        let [asked, onward] = [&self.asked, &self.onward].map(|it| it.count_in(kind.clone()) as i64);
         if asked == 0 || (asked - onward).abs() > (onward / TOLERANCE).max(1) {
             return times.add_to(index, count);
         }
-        let first = count_in(&self.onward, kind.start..index) + count_in(&self.earlier, index..index + 1);
+        let first = (self.onward.count_in(kind.start..index) + self.earlier.count_in(index..index + 1)) as i64;
         // How many of them rank within the application's quickest so many.
         let within = |quickest: i64| {
             let rank = (i128::from(quickest) * i128::from(onward) + i128::from(asked / 2)) / i128::from(asked);
@@ -111,8 +109,4 @@ impl Ranks {
             quickest += more;
         }
     }
-}
-
-fn count_in(times: &Times, indexes: Range<usize>) -> i64 {
-    times.buckets().filter(|(index, _)| indexes.contains(index)).map(|(_, count)| count).sum()
 }

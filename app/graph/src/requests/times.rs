@@ -138,11 +138,15 @@ impl Times {
 
     /// How many requests and turns were timed.
     pub fn count(&self) -> u64 {
-        total(self.buckets(), 0..BUCKETS)
+        self.count_in(0..BUCKETS)
     }
 
     pub(crate) fn turns(&self) -> u64 {
-        total(self.buckets(), TURNS..BUCKETS)
+        self.count_in(TURNS..BUCKETS)
+    }
+
+    pub(super) fn count_in(&self, indexes: Range<usize>) -> u64 {
+        total(self.buckets(), indexes)
     }
 
     /// Leaves `kept` of every `all` requests, or turns, evenly over the buckets.

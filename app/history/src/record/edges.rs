@@ -85,7 +85,9 @@ impl Edges {
             // The rest read only their own probe's old readings. Those go one by one, as a large map's are gigabytes.
             let (done, mut table): (HashSet<_>, _) = (changed.into_iter().map(|(flow, _)| flow).collect(), None);
             for (flow, _) in graph.flows().filter(|(flow, _)| !done.contains(flow)) {
-                table.replace(flow.table).filter(|it| *it != flow.table).inspect(|it| self.flushed.forget_traffic(*it));
+                if let Some(passed) = table.replace(flow.table).filter(|it| *it != flow.table) {
+                    self.flushed.forget_traffic(passed);
+                }
                 self.update(flow, None, pass, writer)?;
             }
         }

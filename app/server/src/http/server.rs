@@ -174,7 +174,7 @@ impl App {
             past: Past::new(history),
             replica: replica.clone(),
             shutdown: shutdown.clone(),
-            feeds: Default::default(),
+            feeds: super::watch::Feeds::new(cores),
             refusals: Default::default(),
             metrics: Metrics::new(replica.as_deref()),
             request_metrics: Arc::default(),

@@ -41,18 +41,22 @@ type Key = (ViewName, ViewParams, Scope);
 /// Absent until the first rendering.
 type Latest = Option<Result<Arc<Rendering>, Problem>>;
 
-#[derive(Default)]
 pub(crate) struct Feeds {
+    cores: u32,
     senders: Mutex<HashMap<Key, watch::Sender<Latest>>>,
     /// When the renderings so far are paid for.
     paid_at: Mutex<Option<Instant>>,
 }
 
 impl Feeds {
+    pub fn new(cores: usize) -> Self {
+        Self { cores: cores as u32, senders: Mutex::default(), paid_at: Mutex::default() }
+    }
+
     /// When a feed may render again, after a rendering that took so long.
-    fn next_turn(&self, now: Instant, cost: Duration, cores: u32) -> Instant {
+    fn next_turn(&self, now: Instant, cost: Duration) -> Instant {
         let mut paid_at = self.paid_at.lock();
-        let shared = paid_at.unwrap_or(now - cost).max(now - cost) + cost * RENDER_SHARE / cores;
+        let shared = paid_at.unwrap_or(now - cost).max(now - cost) + cost * RENDER_SHARE / self.cores;
         *paid_at = Some(shared);
         (now + (cost * (RENDER_SHARE - 1)).max(LEAST_REST)).max(shared)
     }
@@ -136,7 +140,6 @@ async fn keep_rendering(api: &Api, key: &Key, sender: &watch::Sender<Latest>) ->
     let mut snapshots = api.snapshots.clone();
     let mut current: Option<Arc<Rendering>> = None;
     let mut refresh_at = Instant::now();
-    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
     loop {
         let (asked, previous, due) = (request.clone(), current.clone(), Instant::now() >= refresh_at);
         let render = api.read(&scope, move |snapshot| {
@@ -153,7 +156,7 @@ async fn keep_rendering(api: &Api, key: &Key, sender: &watch::Sender<Latest>) ->
             sender.send_replace(Some(Ok(current.insert(Arc::new(next)).clone())));
             refresh_at = Instant::now() + REFRESH;
         }
-        sleep_until(api.feeds.next_turn(Instant::now(), cost, cores)).await;
+        sleep_until(api.feeds.next_turn(Instant::now(), cost)).await;
         let _ = timeout_at(refresh_at, snapshots.wait_for(|snapshot| request.version(snapshot) != version)).await;
     }
 }
@@ -257,10 +260,11 @@ mod tests {
 
     #[test]
     fn many_feeds_share_a_fifth_of_the_cores_and_a_lone_one_has_a_fifth_of_one() {
-        let (feeds, now) = (Feeds::default(), Instant::now());
-        let rest_ms = |now, cores| (feeds.next_turn(now, Duration::from_millis(100), cores) - now).as_millis();
-        assert_eq!([2; 4].map(|cores| rest_ms(now, cores)), [400, 400, 650, 900]);
-        assert_eq!([10; 4].map(|cores| rest_ms(now + Duration::from_secs(9), cores)), [400; 4]);
+        let (two, ten, now) = (Feeds::new(2), Feeds::new(10), Instant::now());
+        let rest_ms = |feeds: &Feeds, now| (feeds.next_turn(now, Duration::from_millis(100)) - now).as_millis();
+        assert_eq!([&two; 4].map(|feeds| rest_ms(feeds, now)), [400, 400, 650, 900]);
+        assert_eq!(rest_ms(&two, now + Duration::from_secs(9)), 400);
+        assert_eq!([&ten; 4].map(|feeds| rest_ms(feeds, now)), [400; 4]);
     }
 
     #[tokio::test]
