@@ -9,14 +9,10 @@ use heddle_model::{Kind, NodeId};
 use heddle_schema::{Condition, Id, Purpose};
 use serde::{Deserialize, Serialize};
 
+use super::excess::{Excesses, FEWEST_PERIODS, Measure, RECENT_PERIODS, RECENT_REQUESTS, Series};
 use super::sample::{PERIODS, Pair, Periods, Requests, Sample};
 use super::{Call, Past};
 
-/// A verdict rests on the newest periods: at least this many, and as many more as hold this many requests.
-const RECENT_PERIODS: usize = 5;
-const RECENT_REQUESTS: u64 = 10;
-/// Trouble in fewer periods is a burst, as of a restart.
-const FEWEST_PERIODS: usize = 3;
 /// Errors rose if their share passes the least, and this many times the usual share and a little more.
 const LEAST_FAULT_SHARE: f64 = 0.05;
 const FAULT_FACTOR: f64 = 3.0;
@@ -24,8 +20,6 @@ const FAULT_FACTOR: f64 = 3.0;
 const HIGHEST_USUAL_SHARE: f64 = 0.15;
 const FAULT_SHARE_WITHOUT_A_PAST: f64 = 0.25;
 const SLOW_SHARE: f64 = 0.3;
-/// After this long a verdict holds on half the evidence, so that it does not come and go.
-const ESTABLISHED_MS: i64 = 15_000;
 /// A client that has had no reply for this long is waiting, and after the longer time it is being ignored.
 const WAITING_MS: i64 = 4000;
 const IGNORED_MS: i64 = 10_000;
@@ -90,18 +84,6 @@ pub struct Silence {
     is_resending: bool,
 }
 
-/// How many of a period's requests are bad, and of how many.
-type Measure = fn(&Requests) -> (u64, u64);
-
-/// The bad requests in the newest periods of one series.
-#[derive(Clone, Copy, Default)]
-struct Excess {
-    bad: u64,
-    of: u64,
-    periods: usize,
-    is_lasting: bool,
-}
-
 pub fn judge(graph: &Snapshot, call: Call, sample: &Sample, past: &mut Past, now_ms: i64) -> Vec<Verdict> {
     let Some((link, leg, _)) = sample.ends().next() else { return Vec::new() };
     let blank = |fault| Verdict {
@@ -124,56 +106,36 @@ pub fn judge(graph: &Snapshot, call: Call, sample: &Sample, past: &mut Past, now
         retransmits: 0,
     };
     past.silences = silences(call, sample, past, now_ms);
-    let is_established = past.troubled_since_ms.is_some_and(|since_ms| now_ms - since_ms >= ESTABLISHED_MS);
-    let judge = Judge { graph, sample, past, is_established, blank: &blank };
+    let excesses = Excesses::new(sample, std::mem::take(&mut past.episodes), now_ms);
+    let mut judge = Judge { graph, sample, past, excesses, blank: &blank };
     let failing = judge.errors().or_else(|| judge.hidden_refusals());
-    [failing, judge.slowness(), judge.no_reply(now_ms), judge.retries()].into_iter().flatten().collect()
+    let verdicts = [failing, judge.slowness(), judge.no_reply(now_ms), judge.retries()];
+    past.episodes = judge.excesses.episodes;
+    verdicts.into_iter().flatten().collect()
 }
 
 struct Judge<'a> {
     graph: &'a Snapshot,
     sample: &'a Sample<'a>,
     past: &'a Past,
-    is_established: bool,
+    excesses: Excesses,
     blank: &'a dyn Fn(Fault) -> Verdict,
 }
 
 impl Judge<'_> {
-    fn excess(&self, series: &Periods<Requests>, measure: Measure, line: f64) -> Option<Excess> {
-        // A large map's figures come late, so the newest period is the newest in which the call has any.
-        let newest = self.sample.whole.iter().position(|it| it.count + it.timed > 0)?;
-        let (mut excess, mut bad_periods, mut latest) = (Excess::default(), 0, Vec::new());
-        for (age, (bad, of)) in series.iter().map(measure).enumerate().skip(newest) {
-            if age - newest >= RECENT_PERIODS && (excess.of >= RECENT_REQUESTS || excess.of == 0) {
-                break;
-            }
-            (excess.bad, excess.of, excess.periods) = (excess.bad + bad, excess.of + of, age + 1);
-            bad_periods += usize::from(bad > 0);
-            latest.extend((of > 0 && latest.len() < 2).then_some((bad, of)));
-        }
-        let (latest_bad, latest_of) = latest.iter().fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
-        let share = excess.bad as f64 / excess.of.max(1) as f64;
-        excess.is_lasting = if self.is_established {
-            share >= line / 2.0 && bad_periods >= 2 && excess.bad >= 3
-        } else {
-            share >= line && bad_periods >= FEWEST_PERIODS && latest_bad > 0 && (excess.bad >= 5 || share >= 0.5)
-        };
-        let has_just_begun = latest_bad >= 2 && latest_bad as f64 >= line.max(0.5) * latest_of as f64;
-        (excess.is_lasting || has_just_begun).then_some(excess)
-    }
-
     /// Judges the whole call, each operation and each server. `line` is given the operation, if it is one.
-    fn worst(&self, fault: Fault, measure: Measure, line: impl Fn(Option<&[u8]>) -> f64) -> Option<Verdict> {
-        let sample = self.sample;
-        let operations = sample
-            .by_operation
-            .iter()
-            .filter_map(|(name, it)| Some((name, self.excess(it, measure, line(Some(name)))?)));
+    fn worst(&mut self, fault: Fault, measure: Measure, line: impl Fn(Option<&[u8]>) -> f64) -> Option<Verdict> {
+        let (sample, excesses) = (self.sample, &mut self.excesses);
+        let mut operations = Vec::from_iter(sample.by_operation.iter().filter_map(|(name, it)| {
+            Some((name, excesses.find(Series::Operation(name.clone()), it, measure, line(Some(name)))?))
+        }));
         // One that has left the map, as in a rollout, can do no more harm.
         let servers = sample.by_server.iter().filter(|(id, _)| self.graph.node(**id).is_some());
-        let servers = servers.filter_map(|(id, it)| Some((*id, self.excess(it, measure, line(None))?)));
-        let (mut operations, mut servers): (Vec<_>, Vec<_>) = (operations.collect(), servers.collect());
-        let whole = self.excess(&sample.whole, measure, line(None));
+        let mut servers = Vec::from_iter(
+            servers
+                .filter_map(|(id, it)| Some((*id, excesses.find(Series::Server(Id(*id)), it, measure, line(None))?))),
+        );
+        let whole = excesses.find(Series::Whole, &sample.whole, measure, line(None));
         let found = || whole.iter().chain(operations.iter().map(|it| &it.1)).chain(servers.iter().map(|it| &it.1));
         let (is_lasting, periods) = (found().any(|it| it.is_lasting), found().map(|it| it.periods).max()?);
         operations.retain(|(_, it)| it.is_lasting == is_lasting);
@@ -181,7 +143,7 @@ impl Judge<'_> {
         operations.sort_by_key(|(_, it)| std::cmp::Reverse(it.bad));
 
         let sum = |series: &Periods<Requests>| {
-            series[..periods].iter().map(measure).fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1))
+            series[..periods].iter().map(|it| measure.of(it)).fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1))
         };
         let in_use = sample.by_operation.values().filter(|it| sum(it).1 > 0).count();
         let strikes_all = operations.is_empty() || operations.len() == in_use && in_use > 1;
@@ -218,7 +180,7 @@ impl Judge<'_> {
         Some(verdict)
     }
 
-    fn errors(&self) -> Option<Verdict> {
+    fn errors(&mut self) -> Option<Verdict> {
         let baseline = &self.past.baseline;
         // An operation that is too rare to have a past may always have failed like this, so it gets the higher line.
         let line = |operation: Option<&[u8]>| match baseline.fault_share(operation) {
@@ -226,18 +188,14 @@ impl Judge<'_> {
             None => FAULT_SHARE_WITHOUT_A_PAST
                 .max(FAULT_FACTOR * baseline.fault_share(None).unwrap_or(0.0).min(HIGHEST_USUAL_SHARE)),
         };
-        self.sample
-            .whole
-            .iter()
-            .any(|it| it.faults > 0)
-            .then(|| self.worst(Fault::Errors, |it| (it.faults, it.count), line))?
+        self.sample.whole.iter().any(|it| it.faults > 0).then(|| self.worst(Fault::Errors, Measure::Faults, line))?
     }
 
-    fn slowness(&self) -> Option<Verdict> {
+    fn slowness(&mut self) -> Option<Verdict> {
         self.sample.whole.iter().find(|it| it.slower > 0)?;
-        let faint =
-            || Some(Verdict { is_faint: true, ..self.worst(Fault::Slow, |it| (it.slower, it.timed), |_| SLOW_SHARE)? });
-        self.worst(Fault::Slow, |it| (it.slow, it.timed), |_| SLOW_SHARE).filter(|it| !it.is_faint).or_else(faint)
+        let slower = self.worst(Fault::Slow, Measure::Slower, |_| SLOW_SHARE);
+        let slow = self.worst(Fault::Slow, Measure::Slow, |_| SLOW_SHARE);
+        slow.filter(|it| !it.is_faint).or(slower.map(|it| Verdict { is_faint: true, ..it }))
     }
 
     fn add_times(&self, verdict: &mut Verdict, recent: &Operations, is_struck: impl Fn(&[u8]) -> bool) {

@@ -5,6 +5,7 @@
 //! large one the callers take turns within a budget, and those whose rollups look wrong go first.
 
 mod baseline;
+mod excess;
 mod judge;
 mod sample;
 
@@ -17,6 +18,7 @@ use heddle_schema::{Id, Purpose};
 use serde::{Deserialize, Serialize};
 
 use self::baseline::Baseline;
+use self::excess::Episode;
 pub use self::judge::{Fault, Verdict};
 use self::judge::{Silence, judge};
 use self::sample::Sample;
@@ -48,6 +50,8 @@ pub struct Call {
 pub struct Past {
     baseline: Baseline,
     silences: Vec<Silence>,
+    #[serde(default)]
+    episodes: Vec<Episode>,
     troubled_since_ms: Option<i64>,
     #[serde(skip)]
     seen_ms: i64,

@@ -65,6 +65,25 @@ fn what_is_usual_or_brief_or_the_clients_own_fault_is_no_incident() {
 }
 
 #[test]
+fn an_incident_ends_beside_a_route_that_always_fails_a_little() {
+    let period = |cart_status, failed_payments: u32| {
+        let payments = [("POST /pay", "200", 5, 50 - failed_payments), ("POST /pay", "500", 5, failed_payments)];
+        Period::of(&[(CART, cart_status, 5, 50), ("GET /menu", "200", 2, 50), payments[0], payments[1]])
+    };
+    // The seconds of a healthy past, how many of 50 payments fail usually and in the incident, and the seconds to its end.
+    for (past, usual, during, end) in [(0, 10, 10, 40), (120, 12, 12, 40), (0, 10, 50, 100), (120, 12, 50, 100)] {
+        let (mut world, mut load) = (World::shop(), Load::healthy());
+        load.web_to_api.fill(period("200", usual));
+        assert_eq!(all(&world.play(&mut load, past)), []);
+        load.web_to_api.fill(period("503", during));
+        let incident = only(&world.play(&mut load, 60));
+        assert_eq!(incident.cause.message.contains("/pay"), during > usual, "{}", incident.cause.message);
+        load.web_to_api.fill(period("200", usual));
+        assert_eq!(all(&world.play(&mut load, end)), [], "{past} s, {usual}, {during}");
+    }
+}
+
+#[test]
 fn a_slow_query_is_the_cause_of_a_slow_route() {
     let (mut world, mut load) = shop();
     load.api_to_db = Period::of(&[(QUERY, "", 800, 50)]);
