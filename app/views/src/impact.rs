@@ -140,7 +140,7 @@ impl Study<'_> {
         leg.purpose != Some(Purpose::HealthCheck) && !(may_be_scrapes(self.graph, requests, 1) && is_scrape())
     }
 
-    /// Those whose every call to it is a scrape.
+    /// Those whose every call that reached it is a scrape.
     fn scrapers(&self, target: NodeId) -> HashSet<NodeId> {
         let mut needs = HashMap::<_, bool>::default();
         for link in self.graph.links_in([target]) {
@@ -166,7 +166,7 @@ impl Study<'_> {
     fn follow_callers(&mut self) {
         let mut callers: HashMap<NodeId, BTreeMap<NodeId, Vec<Option<&Via>>>> = HashMap::default();
         let graph = self.graph;
-        let mut perhaps_scraped = HashSet::default();
+        let (mut perhaps_scraped, mut unserved) = (HashSet::default(), HashSet::default());
         let mut note = |(source, target): &(End, End), via, purpose, totals: &Totals| {
             if may_be_scrapes(graph, totals.counts.requests, totals.connections()) {
                 perhaps_scraped.insert(target.place.lasting(target.id));
@@ -177,7 +177,9 @@ impl Study<'_> {
             for server in
                 servers.chain([target.place.lasting(target.id)]).filter(|_| purpose != Some(Purpose::HealthCheck))
             {
-                callers.entry(server).or_default().entry(source.place.lasting(source.id)).or_default().push(via);
+                let caller = source.place.lasting(source.id);
+                callers.entry(server).or_default().entry(caller).or_default().push(via);
+                unserved.extend((target.id.kind() == Kind::Service).then_some((caller, server)));
             }
         };
         match graph.rollups() {
@@ -192,7 +194,8 @@ impl Study<'_> {
         let mut waiting: VecDeque<_> = own.into_iter().chain(self.lost.iter().map(|(id, ..)| *id)).collect();
         while let Some(target) = waiting.pop_front() {
             let scrapers = if perhaps_scraped.contains(&target) { self.scrapers(target) } else { HashSet::default() };
-            for (caller, ways) in callers.remove(&target).into_iter().flatten().filter(|it| !scrapers.contains(&it.0)) {
+            let depends = |caller: NodeId| !scrapers.contains(&caller) || unserved.contains(&(caller, target));
+            for (caller, ways) in callers.remove(&target).into_iter().flatten().filter(|it| depends(it.0)) {
                 let name = self.name(target);
                 if ways.into_iter().all(|via| self.has_other_backends(via)) {
                     self.weakened.push((
@@ -218,7 +221,7 @@ fn may_be_scrapes(graph: &Snapshot, requests: u64, connections: u64) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use heddle_example::{World, call, exited, http};
+    use heddle_example::{World, call, exited, http, slice, traffic};
     use heddle_schema::ViewName::{self, *};
 
     /// The names of what is lost, and of what is weakened.
@@ -247,6 +250,15 @@ mod tests {
             let [found, _] = without_in(world, Pods, "db-0");
             assert_eq!(found, lost);
         }
+    }
+
+    #[test]
+    fn a_scraper_depends_on_a_service_that_it_calls_in_vain() {
+        let world = World::shop();
+        let from_host = |server| call(0, exited("prometheus", ""), "10.0.0.1", server);
+        world.put_traffic("node1", from_host("10.1.2.30:9187"), &http(&[("GET /metrics", "", 1, 4)]));
+        world.put_traffic("node1", from_host("10.2.0.20:80"), &traffic(&[slice(5, 0, 3)]));
+        assert_eq!(without_in(world, Pods, "db-0")[0], "db api node1 web");
     }
 
     #[test]
