@@ -17,7 +17,7 @@ const KUBELET_PORT: u32 = 10_250;
 impl Reader<'_> {
     /// Whether an address without a holder is outside. One that belongs to the pods of a probed node is not:
     /// either nothing has it, or that probe's word is still on its way.
-    fn is_outside(&self, cluster: &str, ip: Ip) -> bool {
+    pub(super) fn is_outside(&self, cluster: &str, ip: Ip) -> bool {
         let ranges = self.records(Topic::PodRange(cluster, block(ip.addr())), Record::as_node);
         let by_range = ranges.filter(|(_, node)| pod_ranges(node).any(|range| range.contains(&ip.addr())));
         let by_pod = self.records(Topic::Address(cluster, ip), Record::as_pod).map(|(_, pod)| &*pod.node_name);
@@ -25,8 +25,8 @@ impl Reader<'_> {
         !nodes.flat_map(|name| self.hosts_named(cluster, name)).any(|host| self.source_works(host, "connections"))
     }
 
-    /// The node for a server without a holder, if it is outside.
-    pub(super) fn outside_server(&self, call: Call<'_>) -> Option<End> {
+    /// The node for a server that is outside.
+    pub(super) fn outside_server(&self, call: Call<'_>) -> End {
         let Call { from, server, .. } = call;
         let service = || {
             let app = self.records(Topic::AppAddress(from.host), Record::as_app_address).next();
@@ -45,7 +45,7 @@ impl Reader<'_> {
     /// The node for a client without a holder, if it is outside. It called `port`.
     pub(super) fn outside_client(&self, origin: &Origin, ip: Ip, port: u32) -> Option<End> {
         let service = || (port == KUBELET_PORT && self.api_servers(origin).any(|it| it.ip == ip)).then_some(API_SERVER);
-        self.outside(origin, ip, "", true, &service)
+        self.is_outside(&origin.cluster, ip).then(|| self.outside(origin, ip, "", true, &service))
     }
 
     pub(super) fn api_servers(&self, origin: &Origin) -> impl Iterator<Item = Endpoint> {
@@ -61,10 +61,7 @@ impl Reader<'_> {
         name: &str,
         inbound: bool,
         service: &dyn Fn() -> Option<(&'static str, &'static str)>,
-    ) -> Option<End> {
-        if !self.is_outside(&origin.cluster, ip) {
-            return None;
-        }
+    ) -> End {
         let addr = ip.addr();
         let named = self
             .networks
@@ -79,7 +76,7 @@ impl Reader<'_> {
             None if ip.is_private() => service().unwrap_or(("private", "Private addresses")),
             None => service().unwrap_or(("internet", "Internet")),
         };
-        Some(self.draft_outside(origin, subkind, name, inbound))
+        self.draft_outside(origin, subkind, name, inbound)
     }
 
     pub(super) fn draft_outside(&self, origin: &Origin, subkind: &'static str, name: &str, inbound: bool) -> End {

@@ -68,11 +68,15 @@ impl<'a> Reader<'a> {
         if let Some(service) = self.service_at(origin, call.protocol, server).filter(|_| !self.is_answered_here(call)) {
             return vec![Arrival::at(during, self.end(via(origin, service).service), server, Evidence::Exact)];
         }
-        if holders.is_empty()
-            && let Some(outside) = self.outside_server(call)
-        {
+        if holders.is_empty() && self.is_outside(&origin.cluster, server.ip) {
+            // Only pods are behind a Service with a selector, though no report may have this one yet.
+            let dialled = self.service_at(origin, call.protocol, call.dialled).filter(|_| call.dialled != server);
+            if let Some(service) = dialled.filter(|it| !it.selector.is_empty()) {
+                let at_service = Arrival::at(during, self.end(via(origin, service).service), server, Evidence::Exact);
+                return vec![Arrival { serving: true, ..at_service }];
+            }
             let evidence = if call.name.contains(NAME_SEPARATOR) { Evidence::Ambiguous } else { Evidence::Exact };
-            return vec![Arrival::at(during, Some(outside), server, evidence)];
+            return vec![Arrival::at(during, Some(self.outside_server(call)), server, evidence)];
         }
         let era = |(span, present): (Span, Vec<&Holder<'a>>)| match self.one_holder(&present) {
             Some(Holder { end: None, evidence: Evidence::Ambiguous, .. })

@@ -181,6 +181,22 @@ fn a_pod_range_hides_neither_failures_nor_what_no_probe_will_name() {
 }
 
 #[test]
+fn a_call_through_a_service_stops_there_until_its_pod_is_reported_and_is_outside_only_without_a_selector() {
+    let world = &mut World::shop();
+    let [Record::Service(legacy), _] = service("legacy", "10.2.0.40", 0, &[]) else { unreachable!() };
+    world.put("watcher", Service { selector: labels(&[]), ..*legacy });
+    for (dialled, server) in [("10.2.0.30:80", "10.1.2.99:1"), ("10.2.0.40:80", "10.9.9.9:2")] {
+        let flow = Flow { dialled: at(dialled), ..call(10, exited("wget", "web-1-main"), "10.1.1.10", server) };
+        world.put_traffic("node1", flow, &opened(1));
+    }
+    let edge_to = |world: &mut World, port: &str| world.edges(Pods).into_iter().find(|it| it.contains(port));
+    assert_eq!(edge_to(world, ":1 ").unwrap(), "web-1 -> api:1 x1 via shop/api");
+    assert_eq!(edge_to(world, ":2 ").unwrap(), "web-1 -> Private addresses:2 x1 via shop/legacy");
+    world.run_pod(&pod(meta("shop", "api-3"), "node2", Some("10.1.2.99")), 99, 99, "api");
+    assert_eq!(edge_to(world, ":1 ").unwrap(), "web-1 -> api-3:1 x1 via shop/api");
+}
+
+#[test]
 fn outside_addresses_go_by_name_then_network_then_class_with_callers_apart() {
     let networks = [("office", "192.168.0.0/16"), ("printers", "192.168.7.0/24")];
     let networks = networks.map(|(name, network)| (name.to_owned(), network.parse().unwrap())).into();
