@@ -175,6 +175,17 @@ fn a_read_of_one_namespace_gives_what_a_read_of_all_does_and_holds_less() {
         assert_eq!((edge_lines(&past), past.summary.total), (edge_lines(&then), then.summary.total));
         assert_eq!((past.nodes, graph.flow_count()), (then.nodes, flows));
     }
+    // The call from `batch-2` is kept with its caller. A view that may lack it says so.
+    for (view, namespace, has_caller) in
+        [(Pods, Some("shop"), false), (Workloads, Some("shop"), true), (Pods, None, true)]
+    {
+        let params = ViewParams { namespace: namespace.map(Into::into), ..ViewParams::default() };
+        let request = Request::parse(view, &params).unwrap();
+        let graph = run.store.moment(START, &views::selection::of_view(&request)).unwrap();
+        let past = views::render(&graph, &request).unwrap();
+        let is_shown = serde_json::to_string(&past).unwrap().contains("report");
+        assert_eq!((is_shown, past.summary.lacks_callers), (has_caller, !has_caller), "{view:?} of {namespace:?}");
+    }
     // A policy's read is as small as the routes are few, however many flows there are.
     let graph = run.store.window(START - 30_000, START, &views::policy::selection_for("shop")).unwrap();
     assert!(
