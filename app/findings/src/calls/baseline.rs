@@ -13,6 +13,8 @@ const KEPT: f32 = 0.999;
 /// Fewer requests are no past to judge by.
 const FEWEST_REQUESTS: f32 = 10.0;
 const FEWEST_PERIODS: f32 = 2.9;
+/// By chance alone, a past may lack this many of the faults that are usual.
+const UNSEEN_FAULTS: f32 = 2.0;
 
 /// A [`Histogram`] has this many buckets for each doubling of time.
 const PER_DOUBLING: usize = 8;
@@ -70,12 +72,21 @@ impl Baseline {
 
     /// The share of requests that fail: of one operation, or else of the whole call.
     pub fn fault_share(&self, operation: Option<&[u8]>) -> Option<f64> {
-        let share = |(faults, count): (f32, f32)| (count >= FEWEST_REQUESTS).then(|| f64::from(faults / count));
-        let whole = || self.operations.iter().fold((0.0, 0.0), |sum, it| (sum.0 + it.faults, sum.1 + it.count));
-        match operation {
-            Some(name) => self.usual(name).and_then(|it| share((it.faults, it.count))),
-            None => share(whole()),
-        }
+        self.faults(operation).map(|(faults, count)| f64::from(faults / count))
+    }
+
+    /// The highest that [`Self::fault_share`] may well be, given how few requests it was learned from.
+    pub fn plausible_fault_share(&self, operation: Option<&[u8]>) -> Option<f64> {
+        self.faults(operation).map(|(faults, count)| f64::from((faults + UNSEEN_FAULTS) / (count + UNSEEN_FAULTS)))
+    }
+
+    /// Among how many requests. Absent if those are too few.
+    fn faults(&self, operation: Option<&[u8]>) -> Option<(f32, f32)> {
+        let sums = match operation {
+            Some(name) => self.usual(name).map(|it| (it.faults, it.count))?,
+            None => self.operations.iter().fold((0.0, 0.0), |sum, it| (sum.0 + it.faults, sum.1 + it.count)),
+        };
+        Some(sums).filter(|(_, count)| *count >= FEWEST_REQUESTS)
     }
 
     pub fn expects_replies(&self) -> bool {

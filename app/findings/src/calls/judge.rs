@@ -182,9 +182,13 @@ impl Judge<'_> {
 
     fn errors(&mut self) -> Option<Verdict> {
         let baseline = &self.past.baseline;
+        let above = |usual: f64| LEAST_FAULT_SHARE.max(FAULT_FACTOR * usual.min(HIGHEST_USUAL_SHARE) + 0.02);
         // An operation that is too rare to have a past may always have failed like this, so it gets the higher line.
-        let line = |operation: Option<&[u8]>| match baseline.fault_share(operation) {
-            Some(usual) => LEAST_FAULT_SHARE.max(FAULT_FACTOR * usual.min(HIGHEST_USUAL_SHARE) + 0.02),
+        // A short past lowers that line only as far as it shows that less is usual.
+        let past =
+            |operation: Option<&[u8]>| baseline.fault_share(operation).zip(baseline.plausible_fault_share(operation));
+        let line = |operation: Option<&[u8]>| match past(operation) {
+            Some((usual, plausible)) => above(usual).max(above(plausible).min(FAULT_SHARE_WITHOUT_A_PAST)),
             None => FAULT_SHARE_WITHOUT_A_PAST
                 .max(FAULT_FACTOR * baseline.fault_share(None).unwrap_or(0.0).min(HIGHEST_USUAL_SHARE)),
         };

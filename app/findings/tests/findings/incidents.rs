@@ -84,6 +84,19 @@ fn an_incident_ends_beside_a_route_that_always_fails_a_little() {
 }
 
 #[test]
+fn a_few_requests_without_an_error_do_not_show_that_none_is_usual() {
+    for (earlier_requests, incidents) in [(6, 0), (600, 1)] {
+        let (mut world, mut load) = (World::shop(), Load::healthy());
+        load.web_to_api.fill(Period::of(&[(CART, "200", 5, earlier_requests)]));
+        world.play(&mut load, 5);
+        load.web_to_api.fill(Period::default());
+        world.play(&mut load, 40);
+        load.web_to_api.fill(Period::of(&[(CART, "200", 5, 45), (CART, "500", 5, 5)]));
+        assert_eq!(all(&world.play(&mut load, 30)).len(), incidents, "after {earlier_requests} requests");
+    }
+}
+
+#[test]
 fn a_slow_query_is_the_cause_of_a_slow_route() {
     let (mut world, mut load) = shop();
     load.api_to_db = Period::of(&[(QUERY, "", 800, 50)]);
