@@ -5,6 +5,8 @@ enum { WAKE_STEP_BYTES = SEGMENT_RING_BYTES / 8, PIECE_BYTES = 16384 };
 // A group that has copied this much in one epoch while the ring was over half full is sampled much more thinly.
 // What it copied before does not count, since large bodies are no longer copied by then.
 enum { HEAVY_BYTES = 64 << 10, CROWDED_WEIGHT = 16 };
+// The ring's last quarter is kept for the other groups. While that is in use, a group stays heavy for so many epochs.
+enum { NEARLY_FULL_BYTES = SEGMENT_RING_BYTES / 4 * 3, HEAVY_EPOCHS = 512 };
 // A segment that is no larger is always copied whole.
 enum { SMALL_BYTES = 2048 };
 
@@ -53,17 +55,26 @@ INLINE int is_crowded(void) {
     return ring_query(&segments, RING_UNREAD_BYTES) > SEGMENT_RING_BYTES / 2;
 }
 
+// Whether a group's `bytes` still count, with so much of the ring unread.
+INLINE int is_current(struct load *load, u32 epoch, u64 unread) {
+    int stays_heavy = unread > NEARLY_FULL_BYTES && load->bytes > HEAVY_BYTES && epoch - load->epoch < HEAVY_EPOCHS;
+    return load->epoch == epoch || stays_heavy;
+}
+
 // For how many sockets this one stands in the present epoch, or 0 if it is not read. Each takes its turn.
 INLINE u32 sample(u32 group, u32 hash, u64 now_ns) {
     struct weight *set = weight_of(group);
     struct load *load = load_of(group);
     if (!set || !load) return 0;
     u32 epoch = now_ns >> EPOCH_SHIFT, weight = set->now ? set->now : 1;
-    int is_thinned = weight == 1 && load->epoch == epoch && load->bytes > HEAVY_BYTES && is_crowded();
+    u64 unread = load->bytes > HEAVY_BYTES ? ring_query(&segments, RING_UNREAD_BYTES) : 0;
+    int is_heavy = unread > SEGMENT_RING_BYTES / 2 && is_current(load, epoch, unread);
+    int is_thinned = is_heavy && weight == 1, is_shut_out = is_heavy && unread > NEARLY_FULL_BYTES;
     if (is_thinned) weight = CROWDED_WEIGHT;
-    if (((hash >> 8) + epoch) % weight == 0) return weight;
+    int has_turn = ((hash >> 8) + epoch) % weight == 0;
+    if (has_turn && !is_shut_out) return weight;
     // The ring may have room again before any socket has had its turn, and then nothing stands for this one.
-    if (is_thinned) __sync_fetch_and_add(&load->lost, 1);
+    if (is_thinned || has_turn) __sync_fetch_and_add(&load->lost, 1);
     return 0;
 }
 
@@ -92,7 +103,7 @@ INLINE void submit(struct segment *record, const u32 room) {
     struct load *load = unread > SEGMENT_RING_BYTES / 2 ? load_of(record->group) : 0;
     if (load) {
         // The rest of a large segment that has just filled the ring counts for no more than a later one would.
-        load->bytes = (room > SMALL_BYTES ? SMALL_BYTES : size) + (load->epoch == epoch ? load->bytes : 0);
+        load->bytes = (room > SMALL_BYTES ? SMALL_BYTES : size) + (is_current(load, epoch, unread) ? load->bytes : 0);
         load->epoch = epoch;
     }
     int wakes = unread >= WAKE_STEP_BYTES && (unread & (WAKE_STEP_BYTES - 1)) < size;

@@ -15,6 +15,7 @@ const QUIET = casesOf('http1.keep_alive', 'http1.one_each');
 const [REDIS] = casesOf('redis.commands');
 const LARGE = casesOf('http1.large', 'http1.sendfile');
 const ROUNDS = 300;
+const FLOOD = 3_000_000;
 const MAX_GROWTH_MIB = 32;
 let app: App, probe: Process, folder: string, servers: string;
 
@@ -40,17 +41,18 @@ async function besideQuietFlows<T>(source: string, meanwhile: () => Promise<T>):
   return outcome;
 }
 
+const flood = () =>
+  on('node1', 'redis-benchmark', '-h', servers, '-p', `${REDIS.port}`, '-a', MARKER, '-t', 'get', '-n', `${FLOOD}`, '-c', '16', '-P', '32', '-q');
+
 const edgesTo = async (isWanted: (port: number) => boolean, view: 'containers' | 'hosts' = 'containers') =>
   (await app.api.view(view, WHOLE_RUN)).edges.filter(({ port = 0 }) => isWanted(port));
 
 test('a flow at the highest rate says that it is sampled, and its count is a fair estimate', async () => {
-  const COUNT = 3_000_000;
-  const flags = ['-h', servers, '-p', `${REDIS.port}`, '-a', MARKER, '-t', 'get', '-n', `${COUNT}`, '-c', '16', '-P', '32', '-q'];
-  await besideQuietFlows('beside-flood', () => on('node1', 'redis-benchmark', ...flags));
+  await besideQuietFlows('beside-flood', flood);
   await eventually(async () => {
     const [edge] = await edgesTo((port) => port === REDIS.port);
     expect(edge).toMatchObject({ application: 'redis', requests: { sampled: true, errors: 0, unanswered: 0 } });
-    expect(Math.abs(edge.requests!.count / COUNT - 1), `${edge.requests!.count} requests`).toBeLessThan(0.3);
+    expect(Math.abs(edge.requests!.count / FLOOD - 1), `${edge.requests!.count} requests`).toBeLessThan(0.3);
   });
 });
 
@@ -77,6 +79,18 @@ test('distinct paths past the cap share one row, and the rows still add up', asy
     expect(operations.at(-1)!.name).toBe('');
     expect(operations.reduce((sum, row) => sum + row.count, 0)).toBe(count);
   });
+});
+
+test('a flood while the probe is stopped leaves room in its ring for the quiet flows', async () => {
+  const path = await containerPath(folder, 'node1', servers, { name: 'Quiet', cases: QUIET, source: 'after-flood' });
+  await eventually(async () => theNode(await app.api.view('containers'), 'after-flood'));
+  probe.signal('SIGSTOP');
+  const afterFlood = async () => {
+    await flood();
+    return (await startClients(folder, path, { rounds: 20, atOnce: 2 }))();
+  };
+  await expectCounts(app, path, await afterFlood().finally(() => probe.signal('SIGCONT')));
+  expect((await edgesTo((port) => port === REDIS.port))[0].requests).toMatchObject({ incomplete: true });
 });
 
 test('large bodies that fill half the ring of a probe that has fallen behind cost no request', async () => {
