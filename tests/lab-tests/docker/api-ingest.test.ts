@@ -14,7 +14,7 @@ import {
   startSimulator,
   theNode,
 } from '../../harness/index.ts';
-import { dial, frame, stored, zeros } from './api-frames.ts';
+import { dial, frame, heading, message, stored, zeros } from './api-frames.ts';
 
 let app: App;
 beforeAll(async () => {
@@ -42,6 +42,18 @@ describe.concurrent('ingest', () => {
     await expectRefusal(reason, cause, /Heddle probe/);
     probe.send(frame(name, 1, 0, `after-${name}`));
     await hostAppears(`after-${name}`);
+  });
+
+  test('probes that stall within a large report hold up no other', async () => {
+    const large = (id: string, more: boolean) =>
+      stored(Buffer.concat([heading(id, 1, 0), message({ 6: Number(more), 8: message({ 2: message({ 1: id }) }), 99: Buffer.alloc(20_000) })]));
+    const own = await startApp();
+    const stalled = await Promise.all(Array.from({ length: 200 }, () => dial(own)));
+    stalled.forEach((probe, n) => probe.send(large(`stalled-${n}`, true)));
+    await eventually(async () => expect((await own.api.request('/metrics')).text).toMatch(/^heddle_frames_total 200$/m));
+    (await dial(own)).send(large('whole', false));
+    await eventually(async () => expect((await own.api.view('hosts')).nodes).toMatchObject([{ name: 'whole' }]));
+    expect(await Promise.race([...stalled.map((probe) => probe.closed), 'all are open'])).toBe('all are open');
   });
 
   test('a frame past the size limit ends its own connection and no other', async () => {
