@@ -162,13 +162,19 @@ impl Facts {
         }
     }
 
+    pub(super) fn allow_for_delay(&mut self, delay_ms: i64, now_ms: i64) {
+        self.probes.values_mut().for_each(|probe| probe.allow_for_delay(delay_ms, now_ms));
+    }
+
     pub(super) fn note_silence(&mut self, now_ms: i64) {
         for heir in self.probes.values_mut().filter(|probe| probe.inherits_until_ms.is_some()) {
             self.index.age_inherited(heir, now_ms);
             publish_meters(&mut self.meters, heir);
         }
-        let silent = self.probes.values().filter(|probe| probe.stale(now_ms));
-        self.contested.extend(silent.map(|probe| ElectionKey::of(&probe.hello)));
+        for silent in self.probes.values_mut().filter(|probe| probe.stale(now_ms)) {
+            silent.is_silent = true;
+            self.contested.insert(ElectionKey::of(&silent.hello));
+        }
         // Nodes come and go, and probes expire, without a word from the hosts that this moves.
         self.unplaced = true;
     }

@@ -95,6 +95,12 @@ impl Engine {
         self.facts.apply(event);
     }
 
+    /// The last events had waited this long to be applied, so the next report of any probe may be waiting too. To take
+    /// such a probe for silent would be false, and would have all its records derived again, twice.
+    pub fn allow_for_delay(&mut self, delay_ms: i64, now_ms: i64) {
+        self.facts.allow_for_delay(delay_ms, now_ms);
+    }
+
     /// Brings the graph up to date with every event so far.
     pub fn settle(&mut self, now_ms: i64) -> &Snapshot {
         self.settle_until(now_ms, None);

@@ -14,6 +14,11 @@ use crate::ingest::Arrival;
 
 /// Long enough for a probe's upgrade or a quick reboot.
 pub const EXPIRE_AFTER_MS: i64 = 180_000;
+/// A probe's next frame is read only once its last has reached the engine, and may then wait twice: to be decoded,
+/// and to be applied.
+const DELAYS_ALLOWED: i64 = 3;
+/// With this, a probe is stale within a minute however busy the app is.
+const LONGEST_ALLOWANCE_MS: i64 = 45_000;
 /// A smaller offset cannot be told from delay on the way.
 const SKEW_FLOOR_MS: i64 = 2_000;
 const SKEW_WINDOW_MS: i64 = 30_000;
@@ -29,6 +34,10 @@ pub struct Probe {
     pub(super) boot: Option<NodeId>,
     pub(super) first_heard_ms: i64,
     pub last_heard_ms: i64,
+    /// Its silence counts only from then, since its next report may have been waiting for the app.
+    excused_ms: i64,
+    /// It has been found stale, and has not been heard since.
+    pub(super) is_silent: bool,
     /// The roster has retired it, and it has not been heard since.
     pub(super) retired: bool,
     pub connected: bool,
@@ -71,6 +80,8 @@ impl Probe {
             first_heard_ms,
             retired: false,
             last_heard_ms: i64::MIN,
+            excused_ms: i64::MIN,
+            is_silent: false,
             connected: true,
             skew_ms: 0,
             late_ms: 0,
@@ -84,7 +95,15 @@ impl Probe {
     }
 
     pub fn stale(&self, now_ms: i64) -> bool {
-        now_ms.saturating_sub(self.last_heard_ms) >= STALE_AFTER_MS
+        now_ms.saturating_sub(self.last_heard_ms.max(self.excused_ms)) >= STALE_AFTER_MS
+    }
+
+    /// Reports take this long to reach the engine.
+    pub(super) fn allow_for_delay(&mut self, delay_ms: i64, now_ms: i64) {
+        if self.connected && !self.is_silent {
+            let allowance_ms = delay_ms.saturating_mul(DELAYS_ALLOWED).min(LONGEST_ALLOWANCE_MS);
+            self.excused_ms = self.excused_ms.max(now_ms.min(self.last_heard_ms.saturating_add(allowance_ms)));
+        }
     }
 
     pub(super) fn expired(&self, now_ms: i64) -> bool {
@@ -137,10 +156,10 @@ impl Probe {
     pub(super) fn heard(&mut self, sent_ms: i64, Arrival { received_ms, held_ms }: Arrival) {
         // Frames that passed through two replicas may be a little out of order. More than that is a clock set back.
         if received_ms < self.last_heard_ms.saturating_sub(STALE_AFTER_MS) {
-            self.last_heard_ms = received_ms;
+            (self.last_heard_ms, self.excused_ms) = (received_ms, i64::MIN);
             self.offsets.clear();
         }
-        (self.last_heard_ms, self.retired) = (self.last_heard_ms.max(received_ms), false);
+        (self.last_heard_ms, self.retired, self.is_silent) = (self.last_heard_ms.max(received_ms), false, false);
         // The app's own delay must not pass for a slow clock. That would move the probe's traffic in time, to whoever held
         // an address then, and have all its records derived again, which delays the app still more.
         let least = sent_ms.saturating_sub(received_ms);

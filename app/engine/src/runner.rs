@@ -31,10 +31,8 @@ const LONGEST_ROUND: Duration = Duration::from_secs(120);
 struct Runner {
     engine: Engine,
     log: mpsc::Receiver<Event>,
-    /// When the last update that was taken had come.
-    taken_until_ms: i64,
-    /// The longest that an update waited to be admitted, of those taken since the last review.
-    longest_wait: Duration,
+    /// The longest that an update had waited, of those taken in this turn.
+    delay_ms: i64,
 }
 
 /// Runs an engine on a thread of its own, until every sender is dropped.
@@ -46,7 +44,7 @@ pub fn spawn(settings: Settings) -> (mpsc::Sender<Event>, watch::Receiver<Arc<Sn
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
         runtime
             .expect("a runtime without I/O needs no resources")
-            .block_on(Runner { engine, log, taken_until_ms: 0, longest_wait: Duration::ZERO }.run(published));
+            .block_on(Runner { engine, log, delay_ms: 0 }.run(published));
     };
     std::thread::Builder::new().name("engine".into()).spawn(run).expect("cannot start the engine's thread");
     (events, snapshots)
@@ -63,9 +61,7 @@ impl Runner {
             }
             let reviewing = Instant::now() >= next_review;
             if reviewing {
-                // A probe whose frame waits, in the log or to be admitted to it, is not silent.
-                let until_ms = if self.log.len() >= LOG_CAPACITY / 8 { self.taken_until_ms } else { now_ms() };
-                self.engine.facts.note_silence(until_ms - std::mem::take(&mut self.longest_wait).as_millis() as i64);
+                self.engine.facts.note_silence(now_ms());
             }
             self.settle();
             if reviewing {
@@ -112,13 +108,14 @@ impl Runner {
                 Err(_) => break,
             }
         }
+        self.engine.allow_for_delay(std::mem::take(&mut self.delay_ms), now_ms());
         snapshots
     }
 
     fn take(&mut self, event: Event) {
         if let Event::Update(update) = &event {
-            self.taken_until_ms = update.arrival.received_ms;
-            self.longest_wait = update.admission.iter().fold(self.longest_wait, |longest, it| longest.max(it.waited));
+            let unadmitted_ms = update.admission.as_ref().map_or(0, |it| it.waited.as_millis() as i64);
+            self.delay_ms = self.delay_ms.max(now_ms() - update.arrival.received_ms + unadmitted_ms);
         }
         self.engine.apply(event);
     }

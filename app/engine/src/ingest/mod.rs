@@ -108,6 +108,11 @@ impl Assembler {
         self.hello.as_ref().is_some_and(|hello| hello.machine.is_none())
     }
 
+    /// Whether it holds the first frames of an update.
+    pub fn is_within_update(&self) -> bool {
+        matches!(self.state, State::Following { partial: Some(_), .. })
+    }
+
     /// Who reports, and the epoch and sequence number of the last frame that was taken.
     pub fn position(&self) -> Option<(&Hello, (u64, u64))> {
         let State::Following { next, .. } = self.state else { return None };

@@ -192,6 +192,23 @@ fn a_silent_probes_nodes_turn_stale_and_only_later_go() {
 }
 
 #[test]
+fn a_probe_is_not_stale_while_its_report_may_be_waiting_for_a_busy_app() {
+    // How long reports wait, and after how many seconds of silence it is stale.
+    for (delay_ms, due) in [(0, 15), (2_000, 21), (10_000, 45), (600_000, 60)] {
+        let world = &mut World::shop();
+        world.graph();
+        world.probe("node2").silent = true;
+        let mut is_stale_after = |seconds: i64, delay_ms| {
+            world.now = START + seconds * 1000;
+            world.engine.allow_for_delay(delay_ms, world.now);
+            world.node(Pods, "db-0").stale
+        };
+        assert_eq!((1..=60).find(|seconds| is_stale_after(*seconds, delay_ms)), Some(due));
+        assert!(is_stale_after(due + 1, 600_000), "a delay brings no probe back");
+    }
+}
+
+#[test]
 fn clusters_with_the_same_addresses_never_mix() {
     let world = &mut World::shop();
     let alone = world.edges(Pods);

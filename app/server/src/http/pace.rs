@@ -62,6 +62,11 @@ impl Pace {
             sleep(pause).await;
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
+        self.submit_at_once(log, tickets, event).await
+    }
+
+    /// Waits only for room in the log.
+    pub async fn submit_at_once(&mut self, log: &mpsc::Sender<Event>, tickets: &Tickets, event: Event) -> bool {
         let sent = log.send(event).await.is_ok();
         self.ticket = tickets.0.fetch_add(1, Ordering::Relaxed) + 1;
         sent

@@ -220,6 +220,7 @@ impl Connection {
             self.reply(Reply { error: LEFT_OUT.into(), ..Reply::default() }).await?;
         }
         let weight = decoded.as_ref().map_or(0, |read| read.weight);
+        let is_first_frame = !self.assembler.is_within_update();
         let accepted = decoded.map(|read| self.assembler.accept(read.frame, arrival));
         self.pace.charge(weight, took, self.assembler.is_of_cluster());
         if let (Some((bytes, before)), Ok(Ok(_))) = (relayed, &accepted) {
@@ -236,8 +237,14 @@ impl Connection {
                 if update.snapshot {
                     self.calls.plug_in(&update.hello.probe);
                 }
-                let update = Update { admission: admitted.map(|(it, _)| Arc::new(it)), ..update };
-                let taken = self.pace.submit(&self.api.events, &self.api.tickets, Event::Update(update)).await;
+                // A large cluster's watcher has more small changes than the engine has turns.
+                let is_small_change = is_of_cluster && inline && is_first_frame;
+                let event = Event::Update(Update { admission: admitted.map(|(it, _)| Arc::new(it)), ..update });
+                let taken = if is_small_change {
+                    self.pace.submit_at_once(&self.api.events, &self.api.tickets, event).await
+                } else {
+                    self.pace.submit(&self.api.events, &self.api.tickets, event).await
+                };
                 taken.then_some(()).ok_or(End::Gone)
             }
             Ok(Err(refused @ (Refused::Beyond(_) | Refused::ClusterName(_)))) => {
