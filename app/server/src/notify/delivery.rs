@@ -1,6 +1,6 @@
 //! Sends what each receiver has yet to be told. Each has a task of its own, so none holds up another.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
@@ -77,9 +77,11 @@ impl Couriers {
 
     /// Starts a round for each receiver that has none, and is owed something.
     pub fn dispatch(&mut self, receivers: &[Receiver], ledger: &mut Ledger, now_ms: i64) {
+        let mut keys = BTreeSet::new();
         for receiver in receivers {
             let (courier, key) = (self.0.entry(receiver.name()).or_default(), receiver.key());
-            if !courier.round.is_empty() || now_ms < courier.next_ms {
+            // Those with one URL and no names are owed the same, and the first sends for all.
+            if !keys.insert(key.clone()) || !courier.round.is_empty() || now_ms < courier.next_ms {
                 continue;
             }
             let told = || ledger.notices.iter().filter_map(|notice| Some((notice, *notice.told.get(&key)?)));

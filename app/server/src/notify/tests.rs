@@ -142,31 +142,51 @@ fn a_bad_receiver_is_refused_with_its_cause_and_without_its_url() {
     }
 }
 
-#[tokio::test]
-async fn a_receiver_that_hangs_or_refuses_holds_up_no_other_and_is_told_again() {
-    type Bodies = Arc<Mutex<Vec<Value>>>;
-    let refuses_the_first = |State(bodies): State<Bodies>, axum::Json(body): axum::Json<Value>| async move {
+type Bodies = Arc<Mutex<Vec<Value>>>;
+
+/// A receiver that refuses so many messages before it takes any, and never answers at `/hangs`.
+async fn serve(refusals: usize) -> (std::net::SocketAddr, Bodies) {
+    let take = move |State(bodies): State<Bodies>, axum::Json(body): axum::Json<Value>| async move {
         let mut bodies = bodies.lock().unwrap();
         bodies.push(body);
-        if bodies.len() == 1 { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK }
+        if bodies.len() <= refusals { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK }
     };
     let bodies = Bodies::default();
     let routes = axum::Router::new().route("/hangs", axum::routing::post(std::future::pending::<()>));
-    let routes = routes.fallback(refuses_the_first).with_state(bodies.clone());
+    let routes = routes.fallback(take).with_state(bodies.clone());
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(axum::serve(listener, routes).into_future());
+    (address, bodies)
+}
 
-    let mut office =
-        Office::failing(&[&format!("http://{address}/hangs"), &format!("http://{address}/s3cret name=hook")]);
+/// Sends until the last receiver has been told of the first notice. Gives that receiver's faults on the way.
+async fn deliver(office: &mut Office) -> Vec<String> {
     let (mut couriers, mut faults, receivers) = (Couriers::default(), Vec::new(), &office.notifier.receivers);
-    while office.ledger.notices[0].told[&receivers[1].key()] == Delivered::Nothing {
+    let last = receivers.last().unwrap();
+    while office.ledger.notices[0].told[&last.key()] == Delivered::Nothing {
         office.world.now += 1000;
         couriers.dispatch(receivers, &mut office.ledger, office.world.now);
         tokio::time::sleep(Duration::from_millis(10)).await;
         couriers.collect(receivers, &mut office.ledger, office.world.now);
-        faults.extend(office.ledger.faults.get("hook").cloned());
+        faults.extend(office.ledger.faults.get(&last.name()).cloned());
     }
+    faults
+}
+
+#[tokio::test]
+async fn one_url_under_two_rules_is_told_once() {
+    let (address, bodies) = serve(0).await;
+    deliver(&mut Office::failing(&[&format!("http://{address}"), &format!("http://{address} query=ns:shop")])).await;
+    assert_eq!(bodies.lock().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_receiver_that_hangs_or_refuses_holds_up_no_other_and_is_told_again() {
+    let (address, bodies) = serve(1).await;
+    let mut office =
+        Office::failing(&[&format!("http://{address}/hangs"), &format!("http://{address}/s3cret name=hook")]);
+    let faults = deliver(&mut office).await;
     assert_eq!((&*faults[0], office.ledger.faults.get("hook")), ("it answered 503 Service Unavailable", None));
     let [refused, taken] = &bodies.lock().unwrap()[..] else { panic!() };
     assert_eq!((refused, &taken["event"], &taken["type"]), (taken, &"began".into(), &"incident".into()));
