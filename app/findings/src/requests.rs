@@ -12,6 +12,8 @@ use super::{Scene, Suspicion, alarms};
 
 const MOST_STATUSES: usize = 4;
 const MOST_HOLDERS: usize = 3;
+/// A server is out of connections only if it says so for one in this many of the requests that fail.
+const LEAST_REFUSALS_ONE_IN: u64 = 4;
 /// The operation that stands for a login.
 const LOGIN: &str = "connect";
 
@@ -189,15 +191,17 @@ pub fn resolver_failing(scene: &Scene) -> Vec<Suspicion> {
 
 fn errors(scene: &Scene, verdict: &Verdict) -> Suspicion {
     let [caller, server] = names(scene, verdict);
-    let is_exhausted =
-        verdict.statuses.iter().any(|(code, _)| meaning(verdict, code).is_some_and(|(_, is_full)| is_full));
+    let refusals = verdict.statuses.iter().find(|(code, count)| {
+        meaning(verdict, code).is_some_and(|(_, is_full)| is_full) && *count >= verdict.bad / LEAST_REFUSALS_ONE_IN
+    });
+    let is_exhausted = refusals.is_some();
     let mut suspicion = about(scene, verdict, if is_exhausted { Effect::Exhausted } else { Effect::Failing });
     let before = match verdict.usual {
         Some(usual) => format!("Before, {:.1}% did.", 100.0 * usual),
         None => "There is no healthy past to compare with.".into(),
     };
     suspicion.evidence.insert(0, format!("{} failed: {}. {before}", tally(verdict, &caller), statuses(verdict)));
-    let how = verdict.statuses.first().map_or_else(String::new, |(code, _)| match &**code {
+    let how = refusals.or(verdict.statuses.first()).map_or_else(String::new, |(code, _)| match &**code {
         "" => ": they get no answer".into(),
         code => format!(" with {}", status(verdict, code)),
     });

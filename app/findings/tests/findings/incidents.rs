@@ -155,6 +155,20 @@ fn a_database_that_says_it_is_full_is_a_certain_cause_also_without_a_past() {
 }
 
 #[test]
+fn a_database_is_full_only_if_that_is_much_of_why_it_fails() {
+    for (refused, certainty, words) in [
+        (1, Certainty::Unknown, "with 57014 (query cancelled)"),
+        (30, Certainty::Certain, "refuses new ones with 53300 (too many clients)"),
+    ] {
+        let (mut world, mut load) = shop();
+        load.api_to_db = Period::of(&[(QUERY, "57014", 1, 50), ("connect", "53300", 1, refused)]);
+        let incident = only(&world.play(&mut load, 45));
+        assert!(incident.cause.message.contains(words), "{}", incident.cause.message);
+        assert_eq!(incident.certainty, certainty);
+    }
+}
+
+#[test]
 fn logins_that_tls_cuts_short_are_a_fault_beside_a_busy_pool_but_not_for_a_monitor() {
     for (usual, expected) in [(0, vec!["requests-failing db"]), (9, vec![])] {
         let (mut world, mut load) = (World::shop(), Load::healthy());
