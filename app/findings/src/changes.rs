@@ -164,5 +164,7 @@ impl Profile {
 fn hash_of(node: &Node) -> Option<String> {
     let of_static_pod = node.pod.as_ref().and_then(|pod| pod.config_hash.as_ref());
     let of_labels = || HASH_LABELS.iter().find_map(|key| node.labels().get(*key));
-    of_static_pod.or_else(of_labels).filter(|hash| !hash.contains(HIDDEN)).cloned()
+    let hash = of_static_pod.or_else(of_labels).filter(|hash| !hash.contains(HIDDEN))?;
+    // A StatefulSet's begins with its name.
+    hash.rsplit('-').next().map(String::from)
 }

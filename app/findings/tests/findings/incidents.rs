@@ -235,6 +235,23 @@ fn a_new_image_just_before_is_attached() {
 }
 
 #[test]
+fn a_new_revision_is_told_by_its_hash_however_long_its_name() {
+    let (mut world, mut load) = shop();
+    for revision in ["orders-database-5c8f7b9d64", "orders-database-865ddfdfd5"] {
+        let labels = labels(&[("app", "db"), ("controller-revision-hash", revision)]).into();
+        let meta = Meta { owner: owned_by("Database", "db"), labels, ..meta("shop", "db-0") };
+        let running = pod(meta, "node2", Some("10.1.2.30"));
+        let main = runtime_of(&running)[0].as_container().unwrap().clone();
+        world.put("watcher", running);
+        world.put("node2", Container { created_ms: world.now, ..main });
+        world.play(&mut load, 10);
+    }
+    load.api_to_db = Period::of(&[(QUERY, "57014", 1, 50)]);
+    let change = only(&world.play(&mut load, 45)).changes.remove(0);
+    assert_eq!(change.message, "shop/db got a new configuration: its hash went from 5c8f7b9d64 to 865ddfdfd5.");
+}
+
+#[test]
 fn a_muted_finding_is_part_of_no_incident() {
     let mutes = vec![Mute::new("requests-failing", Some("name:api")).unwrap()];
     let (mut world, mut load) = World::shop_under_load(Settings { mutes, ..Settings::default() });
