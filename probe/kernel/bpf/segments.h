@@ -89,11 +89,14 @@ INLINE struct segment *reserve(struct segment *head, const u32 room) {
     struct segment *record = ring_reserve(&segments, sizeof *record + room, 0);
     if (record) {
         *record = *head;
-    } else {
-        struct load *load = load_of(head->group);
-        if (load) __sync_fetch_and_add(&load->lost, 1);
+        return record;
     }
-    return record;
+    struct load *load = load_of(head->group);
+    if (load) {
+        __sync_fetch_and_add(&load->lost, 1);
+        load->dropped_ns = boot_ns();
+    }
+    return 0;
 }
 
 // User space reads at its own pace, and is woken only as the ring fills.

@@ -59,6 +59,8 @@ pub struct Conversation {
     wrapped: Option<Application>,
     /// Sampling has left some of it out.
     has_holes: bool,
+    /// When its first segment was seen, or 0.
+    began_ns: u64,
     server_name: String,
     turns: Turns,
 }
@@ -100,11 +102,14 @@ impl Conversation {
     fn new(state: State) -> Self {
         let (expected, server_name) = ([None; 2], String::new());
         let (last_from, known, wrapped, turns) = Default::default();
-        Self { state, expected, last_from, known, wrapped, has_holes: false, server_name, turns }
+        Self { state, expected, last_from, known, wrapped, has_holes: false, began_ns: 0, server_name, turns }
     }
 
     pub fn read(&mut self, segment: Segment, sink: &mut Sink) {
         sink.touch(segment.at_ns);
+        if self.began_ns == 0 {
+            self.began_ns = segment.at_ns;
+        }
         if let State::Datagrams(datagrams) = &mut self.state {
             if datagrams.read(segment, sink) {
                 self.known = Some((Application::Dns, Encryption::None));
@@ -270,7 +275,8 @@ impl Conversation {
             State::Datagrams(datagrams) => datagrams.expire(u64::MAX, sink),
         }
         let is_database = matches!(self.wrapped, Some(Application::Postgres | Application::Mysql));
-        if is_database && !self.has_holes && self.turns.asked() <= LOGIN_TURNS {
+        let is_whole = !self.has_holes && sink.has_seen_all_since(self.began_ns);
+        if is_database && is_whole && self.turns.asked() <= LOGIN_TURNS {
             sink.short_login();
         }
         sink.touch(at_ns);

@@ -288,11 +288,13 @@ impl Reader {
         let (in_order, mut is_held_up) = (self.kind.pairs_in_order, false);
         self.each_pending(|request| {
             is_held_up |= in_order && request.waits;
-            if request.is_due && !request.waits && !is_held_up && request.asked_ns < overdue_ns {
+            if !request.is_due || request.waits || is_held_up {
+                return;
+            }
+            if request.asked_ns < overdue_ns {
                 sink.request(request, Outcome::Unanswered, now_ns);
                 request.is_due = false;
-            }
-            if request.is_due && !request.waits && !is_held_up && request.asked_ns + crate::SECOND <= now_ns {
+            } else if request.asked_ns + SECOND <= now_ns && sink.has_seen_all_since(request.asked_ns) {
                 sink.stall(now_ns);
             }
         });

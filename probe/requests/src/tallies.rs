@@ -65,6 +65,7 @@ pub struct Sink<'a> {
     names: Option<&'a mut Names>,
     named_rows: &'a mut usize,
     weight: u64,
+    dropped_ns: u64,
 }
 
 impl Tallies {
@@ -95,6 +96,7 @@ impl Tallies {
             names: (self.detail == Detail::Routes).then_some(&mut self.names),
             named_rows: &mut self.named_rows,
             weight: weight.max(1).into(),
+            dropped_ns: 0,
         }
     }
 
@@ -133,6 +135,16 @@ impl Tallies {
 }
 
 impl Sink<'_> {
+    /// A segment was dropped at this time, and may have been this conversation's. So silence proves nothing about what
+    /// began before.
+    pub fn after_drop(self, dropped_ns: u64) -> Self {
+        Self { dropped_ns, ..self }
+    }
+
+    pub(crate) fn has_seen_all_since(&self, since_ns: u64) -> bool {
+        self.dropped_ns <= since_ns
+    }
+
     /// Counts a loss of place in a connection, after which requests may be missing.
     pub fn gap(&mut self) {
         self.figures().counts.gaps += 1;
@@ -191,7 +203,7 @@ impl Sink<'_> {
         if !request.is_due {
             return;
         }
-        let weight = self.weight;
+        let (weight, is_proven) = (self.weight, self.has_seen_all_since(request.asked_ns));
         let (counts, row) = self.count(&request.name);
         counts.requests += weight;
         match outcome {
@@ -202,6 +214,7 @@ impl Sink<'_> {
                 add_status(row, code, true, weight);
             }
             Outcome::UnknownStatus => counts.unknown_status += weight,
+            Outcome::Unanswered if !is_proven => counts.unknown_status += weight,
             Outcome::Unanswered => {
                 counts.unanswered += weight;
                 row.unanswered += weight;

@@ -100,3 +100,15 @@ test('large bodies that fill half the ring of a probe that has fallen behind cos
   const tallies = await (await startClients(folder, path, { rounds: 20, atOnce: 2 }))().finally(() => probe.signal('SIGCONT'));
   await expectCounts(app, path, tallies);
 });
+
+test('a request whose reply finds the ring full is not taken for unanswered', async () => {
+  const [script, FIRST_PORT] = [join(REPO, 'tests/lab/late_reply.py'), 7600];
+  const server = await start('hub', 'python3', script, 'serve', `${FIRST_PORT}`);
+  await server.waitForLog(/ready/);
+  probe.signal('SIGSTOP');
+  await on('node1', 'python3', script, 'call', address('hub'), `${FIRST_PORT}`).finally(() => probe.signal('SIGCONT'));
+  await eventually(async () => {
+    const [edge] = await edgesTo((port) => port === FIRST_PORT, 'hosts');
+    expect(edge.requests).toMatchObject({ count: 2, unanswered: 0, unknown_status: 1, incomplete: true });
+  });
+});

@@ -204,6 +204,7 @@ impl Collector {
         self.requests.iter().for_each(|requests| requests.ring.acknowledge());
         let held = self.repeats.as_mut().map(Repeats::read).unwrap_or_default();
         let (mut messages, drained_ns) = self.tracer.as_mut().map(Tracer::drain).unwrap_or_default();
+        self.requests.iter().for_each(|requests| requests.note_drops(&mut self.connections.ledger));
         held.into_iter().for_each(|event| insert_by_time(&mut messages, event));
         let verdicts = self.judge_pending();
         let events = messages.len() + self.read_conntrack();

@@ -199,6 +199,8 @@ structures! {
     Load as load {
         epoch: u32,
         bytes: u32,
-        lost: u32,
+        lost: u64,
+        // When the latest found the ring full.
+        dropped_ns: u64,
     }
 }

@@ -8,6 +8,7 @@ use heddle_requests::{Detail, Sink, Tallies, TallyId};
 
 use super::{Account, Book, Ledger};
 use crate::clock::Clock;
+use crate::ebpf::event::raw::GROUPS;
 use crate::slices;
 
 /// What all connections' readings may hold together.
@@ -19,6 +20,8 @@ pub struct RequestLedger {
     pub clock: Clock,
     /// What the connections' readings hold.
     pub memory: usize,
+    /// By group, when the kernel last had to drop a record.
+    pub dropped_ns: Box<[u64; GROUPS]>,
     tallies: Tallies,
     open: HashMap<TallyId, Tallied>,
 }
@@ -32,7 +35,8 @@ struct Tallied {
 
 impl RequestLedger {
     pub fn new(detail: Detail, clock: Clock) -> Self {
-        Self { clock, memory: 0, tallies: Tallies::new(detail), open: HashMap::default() }
+        let dropped_ns = Box::new([0; GROUPS]);
+        Self { clock, memory: 0, dropped_ns, tallies: Tallies::new(detail), open: HashMap::default() }
     }
 
     pub fn is_full(&self) -> bool {
@@ -52,7 +56,7 @@ impl RequestLedger {
             id
         });
         book.tally = Some(id);
-        self.tallies.sink(id, weight.into())
+        self.tallies.sink(id, weight.into()).after_drop(self.dropped_ns[usize::from(group) % GROUPS])
     }
 
     /// Begins a new sum of `memory`, and owns to a gap in each flow of the groups that have lost records. A short

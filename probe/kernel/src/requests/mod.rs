@@ -19,6 +19,7 @@ pub use self::reading::Reading;
 use self::ring::Ring;
 use crate::connections::{Connection, Connections};
 use crate::ebpf::event::{raw, socket_id};
+use crate::ledger::Ledger;
 use crate::socket::SocketId;
 
 /// The most segments that may wait for the event of their connection.
@@ -37,6 +38,13 @@ pub struct Requests {
 impl Requests {
     pub fn new(ring: Ring, detail: Detail, now_ns: u64) -> Self {
         Self { ring, detail, budget: Budget::new(now_ns), misreported: Vec::new(), early: HashMap::default() }
+    }
+
+    /// Call it once events have been fetched and before they are taken in, so that no connection ends unaware of a loss.
+    pub fn note_drops(&self, ledger: &mut Ledger) {
+        if let Some((books, times)) = ledger.requests.as_mut().zip(self.ring.drop_times()) {
+            *books.dropped_ns = times;
+        }
     }
 
     /// Takes in the records that were made by a time. The events until then must have been taken in.
@@ -59,7 +67,7 @@ impl Requests {
     }
 
     /// Takes in what came before the connection was accepted.
-    pub fn on_accepted(&mut self, socket: SocketId, connection: &mut Connection, ledger: &mut crate::ledger::Ledger) {
+    pub fn on_accepted(&mut self, socket: SocketId, connection: &mut Connection, ledger: &mut Ledger) {
         if let Some((head, tail)) = (!self.early.is_empty()).then(|| self.early.remove(&socket)).flatten()
             && connection.read(ledger, &head, &tail)
         {

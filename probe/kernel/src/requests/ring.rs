@@ -25,7 +25,7 @@ pub struct Ring {
     weights: Array<MapData, [u8; GROUPS * size_of::<raw::Weight>()]>,
     set_weights: Box<[raw::Weight; GROUPS]>,
     loads: Array<MapData, [u8; GROUPS * size_of::<raw::Load>()]>,
-    lost: Box<[u32; GROUPS]>,
+    lost: Box<[u64; GROUPS]>,
     own_clients: HashMap<MapData, raw::Address, u8>,
     set_clients: HashSet<Ip>,
 }
@@ -104,13 +104,21 @@ impl Ring {
 
     /// The groups of which a record has found the ring full, or a socket was passed over to spare it, since the last call.
     pub fn groups_with_losses(&mut self) -> HashSet<u16> {
-        let Ok(loads) = self.loads.get(&0, 0) else { return HashSet::default() };
-        let loads: [raw::Load; GROUPS] = transmute!(loads);
+        let Some(loads) = self.loads() else { return HashSet::default() };
         let has_lost = |group: &u16| {
             let lost = loads[usize::from(*group)].lost;
             std::mem::replace(&mut self.lost[usize::from(*group)], lost) != lost
         };
         (0..GROUPS as u16).filter(has_lost).collect()
+    }
+
+    /// By group, when a record last found the ring full, or 0.
+    pub fn drop_times(&self) -> Option<[u64; GROUPS]> {
+        Some(self.loads()?.map(|load| load.dropped_ns))
+    }
+
+    fn loads(&self) -> Option<[raw::Load; GROUPS]> {
+        self.loads.get(&0, 0).ok().map(|loads| transmute!(loads))
     }
 
     /// Spares the reading of a client's requests as they arrive at a server on this host.

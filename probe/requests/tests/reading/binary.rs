@@ -52,6 +52,8 @@ fn dns_datagrams_are_paired_by_id() {
     let mut player = Player::with(Detail::Routes, Conversation::udp());
     let figures = player.play(&lookups()).expire_after(6).take().to_string();
     assert_eq!(figures, "dns | A ×1 SERVFAIL!1 | AAAA ×1 NXDOMAIN=1 | SRV ×1 unanswered=1");
+    let figures = player.play(&lookups()).drop_segment().expire_after(6).take().to_string();
+    assert_eq!(figures, "dns | A ×1 SERVFAIL!1 | AAAA ×1 NXDOMAIN=1 | SRV ×1 untimed=1 | unknown=1");
     let mut player = Player::with(Detail::Routes, Conversation::udp());
     assert_eq!(player.play(&[client("orders.created:1|c"), server("orders.created:1|c")]).finish(), "");
 }

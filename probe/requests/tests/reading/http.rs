@@ -78,6 +78,17 @@ fn a_request_that_waits_too_long_is_counted_once() {
 }
 
 #[test]
+fn a_request_whose_answer_may_have_been_dropped_neither_hangs_nor_is_unanswered() {
+    let (mut player, unknown) = (Player::new(true), "http | GET /slow ×1 untimed=1 | unknown=1");
+    assert_eq!(player.play(&[client(get("/slow"))]).drop_segment().expire_after(5).take().counts.stalls, 0);
+    assert_eq!(player.expire_after(65).take().to_string(), unknown);
+    assert_eq!(player.reconnect(true).play(&[client(get("/slow"))]).drop_segment().finish(), unknown);
+    // One that is asked after the drop does both.
+    assert_eq!(player.play(&[client(get("/slow"))]).expire_after(5).take().counts.stalls, 1);
+    assert_eq!(player.finish(), "http | GET /slow ×1 unanswered=1");
+}
+
+#[test]
 fn watches_and_streams_are_neither_failures_nor_slow() {
     let mut player = Player::new(true);
     player.play(&[client(get("/pods?watch=true"))]).expire_after(600).play(&[server(OK)]);

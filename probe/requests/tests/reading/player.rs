@@ -28,6 +28,7 @@ pub struct Player {
     pub now_ns: u64,
     pub weight: u32,
     pub sequences: [u32; 2],
+    dropped_ns: u64,
 }
 
 #[derive(Default)]
@@ -45,11 +46,12 @@ impl Player {
     pub fn with(detail: Detail, conversation: Conversation) -> Self {
         let mut tallies = Tallies::new(detail);
         // Both sequence numbers soon wrap around.
-        Self { id: tallies.open(1), tallies, conversation, now_ns: MS, weight: 1, sequences: [u32::MAX - 20; 2] }
+        let sequences = [u32::MAX - 20; 2];
+        Self { id: tallies.open(1), tallies, conversation, now_ns: MS, weight: 1, sequences, dropped_ns: 0 }
     }
 
     pub fn act(&mut self, action: impl FnOnce(&mut Conversation, &mut Sink)) -> &mut Self {
-        action(&mut self.conversation, &mut self.tallies.sink(self.id, self.weight));
+        action(&mut self.conversation, &mut self.tallies.sink(self.id, self.weight).after_drop(self.dropped_ns));
         self
     }
 
@@ -62,6 +64,12 @@ impl Player {
 
     pub fn leave_out(&mut self, from: Side, length: u32) -> &mut Self {
         self.sequences[from as usize] = self.sequences[from as usize].wrapping_add(length);
+        self
+    }
+
+    /// A millisecond later, the kernel drops a segment that may be this connection's.
+    pub fn drop_segment(&mut self) -> &mut Self {
+        self.dropped_ns = self.wait(1).now_ns;
         self
     }
 
@@ -108,8 +116,8 @@ impl Player {
     /// Closes the connection and opens another.
     pub fn reconnect(&mut self, from_start: bool) -> &mut Self {
         let closed = std::mem::replace(&mut self.conversation, Conversation::tcp(from_start));
-        closed.close(self.now_ns, &mut self.tallies.sink(self.id, self.weight));
-        self
+        let now_ns = self.now_ns;
+        self.act(|_, sink| closed.close(now_ns, sink))
     }
 
     pub fn finish(&mut self) -> String {

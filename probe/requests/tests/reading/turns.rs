@@ -102,5 +102,6 @@ fn a_database_connection_that_ends_within_three_turns_of_tls_is_a_short_login() 
         let figures = Player::new(true).play(&whole[..segments]).reconnect(true).take();
         assert_eq!(figures.counts.short_logins, short_logins, "after {segments} segments");
     }
+    assert_eq!(Player::new(true).play(&whole[..8]).drop_segment().reconnect(true).take().counts.short_logins, 0);
     assert_eq!(Player::new(true).play(&recording("tls13")[0]).reconnect(true).take().counts.short_logins, 0);
 }
