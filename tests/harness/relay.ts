@@ -21,7 +21,8 @@ export function freePort(): number {
  * `state` is the folder of the host's lab, if that is not the current one. */
 export async function reach(host: string, target: string, state?: string): Promise<string> {
   const path = join(scratch(), 'in');
-  const relay = await start(host, 'socat', `UNIX-LISTEN:${path},fork,backlog=128`, `TCP:${target},nodelay`, { state });
+  // Unlike TCP, a Unix socket with a full queue fails a connect at once, so the queue must hold a test's whole burst.
+  const relay = await start(host, 'socat', `UNIX-LISTEN:${path},fork,backlog=4096`, `TCP:${target},nodelay`, { state });
   // The file appears a moment before the socket listens, which the kernel shows with this flag.
   const listens = (line: string) => line.endsWith(path) && line.includes(' 00010000 ');
   await eventually(() => readFileSync(`/proc/${relay.machinePid}/net/unix`, 'utf8').split('\n').some(listens), { interval: 20 });
