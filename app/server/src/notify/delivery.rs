@@ -32,12 +32,16 @@ struct Courier {
     pause_ms: i64,
     next_ms: i64,
     repeated_ms: i64,
+    /// By a notice's ID, how often the receiver has rejected it. Those rejected least often go first.
+    rejections: BTreeMap<String, u32>,
 }
 
 #[derive(Default)]
 struct Outcome {
     /// By the notice's ID.
     delivered: Vec<(String, Delivered)>,
+    /// The IDs of the notices that the receiver would not take for what they hold.
+    rejected: Vec<String>,
     fault: Option<String>,
 }
 
@@ -49,9 +53,10 @@ impl Couriers {
         for receiver in receivers {
             let (name, key) = (receiver.name(), receiver.key());
             let courier = self.0.entry(name.clone()).or_default();
-            let Some(Ok(Outcome { delivered, fault })) = courier.round.join_next().now_or_never().flatten() else {
-                continue;
-            };
+            let ended = courier.round.join_next().now_or_never().flatten();
+            let Some(Ok(Outcome { delivered, rejected, fault })) = ended else { continue };
+            rejected.into_iter().for_each(|id| *courier.rejections.entry(id).or_default() += 1);
+            courier.rejections.retain(|id, _| ledger.notices.iter().any(|it| it.id == *id));
             for (id, event) in delivered {
                 let told = ledger.notices.iter_mut().find(|it| it.id == id).and_then(|it| it.told.get_mut(&key));
                 if let Some(told) = told.filter(|told| **told < event) {
@@ -86,16 +91,18 @@ impl Couriers {
             }
             let told = || ledger.notices.iter().filter_map(|notice| Some((notice, *notice.told.get(&key)?)));
             let owed = told().filter_map(|(notice, told)| match (told, notice.ended) {
-                (Delivered::Nothing, _) => Some((notice.clone(), Delivered::Began)),
-                (Delivered::Began, Some(_)) => Some((notice.clone(), Delivered::Ended)),
+                (Delivered::Nothing, _) => Some((notice, Delivered::Began)),
+                (Delivered::Began, Some(_)) => Some((notice, Delivered::Ended)),
                 _ => None,
             });
-            let mut owed: Vec<_> = owed.take(MOST_AT_A_TIME).collect();
+            let mut owed: Vec<_> = owed.collect();
+            owed.sort_by_key(|(notice, _)| courier.rejections.get(&notice.id));
+            owed.truncate(MOST_AT_A_TIME);
             let repeats = now_ms - courier.repeated_ms >= REPEAT_EVERY_MS;
             if repeats && !matches!(receiver.target(), Ok((_, Format::Json | Format::Slack))) {
-                let open = told().filter(|(notice, told)| *told == Delivered::Began && notice.ended.is_none());
-                owed.extend(open.map(|(notice, told)| (notice.clone(), told)));
+                owed.extend(told().filter(|(notice, told)| *told == Delivered::Began && notice.ended.is_none()));
             }
+            let owed: Vec<_> = owed.into_iter().map(|(notice, event)| (notice.clone(), event)).collect();
             courier.repeated_ms = if repeats { now_ms } else { courier.repeated_ms };
             if owed.is_empty() {
                 ledger.has_changed |= ledger.faults.remove(&receiver.name()).is_some();
@@ -117,6 +124,7 @@ async fn round(receiver: Receiver, owed: Vec<(Notice, Delivered)>) -> Outcome {
                 if ![StatusCode::BAD_REQUEST, StatusCode::PAYLOAD_TOO_LARGE].contains(&status) {
                     break;
                 }
+                outcome.rejected.push(notice.id);
             }
             Err(error) => return Outcome { fault: Some(format!("{error:#}")), ..outcome },
         }

@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use heddle_example::{Load, Period, Settings, World, call, exited, slice, traffic};
 use serde_json::Value;
 
-use super::ledger::{Delivered, Topic};
+use super::ledger::{Delivered, Notice, Topic};
 use super::receiver::Format;
 use super::*;
 
@@ -144,9 +144,13 @@ fn a_bad_receiver_is_refused_with_its_cause_and_without_its_url() {
 
 type Bodies = Arc<Mutex<Vec<Value>>>;
 
-/// A receiver that refuses so many messages before it takes any, and never answers at `/hangs`.
+/// A receiver that refuses so many messages before it takes any, rejects every one whose ID is `bad-…`, and never
+/// answers at `/hangs`.
 async fn serve(refusals: usize) -> (std::net::SocketAddr, Bodies) {
     let take = move |State(bodies): State<Bodies>, axum::Json(body): axum::Json<Value>| async move {
+        if body["id"].as_str().unwrap().starts_with("bad-") {
+            return StatusCode::BAD_REQUEST;
+        }
         let mut bodies = bodies.lock().unwrap();
         bodies.push(body);
         if bodies.len() <= refusals { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK }
@@ -160,11 +164,12 @@ async fn serve(refusals: usize) -> (std::net::SocketAddr, Bodies) {
     (address, bodies)
 }
 
-/// Sends until the last receiver has been told of the first notice. Gives that receiver's faults on the way.
+/// Sends until the last receiver has been told of the last notice. Gives that receiver's faults on the way.
 async fn deliver(office: &mut Office) -> Vec<String> {
     let (mut couriers, mut faults, receivers) = (Couriers::default(), Vec::new(), &office.notifier.receivers);
     let last = receivers.last().unwrap();
-    while office.ledger.notices[0].told[&last.key()] == Delivered::Nothing {
+    while office.ledger.notices.last().unwrap().told[&last.key()] == Delivered::Nothing {
+        assert!(faults.len() < 3000, "it is never told");
         office.world.now += 1000;
         couriers.dispatch(receivers, &mut office.ledger, office.world.now);
         tokio::time::sleep(Duration::from_millis(10)).await;
@@ -179,6 +184,16 @@ async fn one_url_under_two_rules_is_told_once() {
     let (address, bodies) = serve(0).await;
     deliver(&mut Office::failing(&[&format!("http://{address}"), &format!("http://{address} query=ns:shop")])).await;
     assert_eq!(bodies.lock().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn messages_that_are_always_rejected_hold_up_no_later_one() {
+    let (address, bodies) = serve(0).await;
+    let mut office = Office::failing(&[&format!("http://{address}")]);
+    let good = office.ledger.notices[0].clone();
+    office.ledger.notices.splice(..0, (0..50).map(|it| Notice { id: format!("bad-{it}"), ..good.clone() }));
+    assert_eq!(deliver(&mut office).await.last().unwrap(), "it answered 400 Bad Request");
+    assert_eq!(Vec::from_iter(bodies.lock().unwrap().iter().map(|it| &it["id"])), [&good.id]);
 }
 
 #[tokio::test]
