@@ -29,6 +29,6 @@ export const idle: Part = {
       delays('A new connection, idle host', late, { ...clients, count: small ? 3 : 100, apartMs: 200 }, 100),
     ]);
     await cleanUp();
-    return [...costFigures('Probe, idle', cost, { cpu: { timesLess: 3 }, memory: { timesLess: 4 } }), ...arrivals.flat()];
+    return [...costFigures('Probe, idle', cost, { cpu: { timesLess: 3 }, memory: { atMost: 16 } }), ...arrivals.flat()];
   },
 };
