@@ -91,7 +91,7 @@ app:
     storageClass: ""
   extraArgs: []
   # From docs/reference/performance.md: the requests suit 100 nodes, and each 1,000 more take about 500m and 2Gi.
-  # The limit leaves room above the 7.9 GiB of 5,000 nodes.
+  # The limit leaves room above the 8.1 GiB of 5,000 nodes.
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 12Gi}
