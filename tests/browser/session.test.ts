@@ -109,6 +109,8 @@ test('a logout while offline says that it has not happened, and happens later, e
   await button(page, 'Log out').click();
   await page.getByRole('alert').getByText('You are not logged out yet').waitFor();
   expect([await row(page, 'vault').count(), await violations(page)]).toEqual([0, []]);
+  // Chromium ends a closing tab's offline mode a moment before its scripts, which would then log out after all.
+  await page.evaluate(() => void (window.fetch = () => Promise.reject(new TypeError('Failed to fetch'))));
   await page.close();
   expect(await sessionStatus(app.api, ...old)).toBe(200);
 
