@@ -12,19 +12,21 @@
 pub mod cgroup;
 pub mod cluster_name;
 pub mod control;
+mod encoded_traffic;
 pub mod id;
-mod lazy;
 mod net;
 pub mod outbox;
+mod received;
 pub mod report;
 mod shared;
 pub mod weight;
 pub mod wire;
 
+pub use encoded_traffic::EncodedTraffic;
 pub use id::{Kind, NodeId};
-pub use lazy::Lazy;
 pub use net::{Endpoint, Ip, Protocol};
 pub use outbox::{Outbox, Section};
+pub use received::Received;
 pub use report::{Key, Record};
 pub use shared::Shared;
 pub use wire::{Frame, Hello};

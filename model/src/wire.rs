@@ -8,14 +8,11 @@ use std::io;
 use std::time::Duration;
 
 use prost::Message;
-use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint};
 use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
 use zstd::zstd_safe::{DCtx, get_error_name};
 
 use crate::control::Allowed;
 use crate::report::{Record, TrafficUpdate, Usage};
-use crate::shared::Pool;
-use crate::weight::Weight;
 
 /// Rises only for a change that an older app cannot read.
 pub const VERSION: u32 = 1;
@@ -31,8 +28,6 @@ pub const MAX_FRAME_WEIGHT: usize = 32 << 20;
 pub const MAX_RECORD_BYTES: usize = 1 << 20;
 /// The most that one label, name or other text may take.
 pub const MAX_TEXT_BYTES: usize = 64 << 10;
-const MAX_HELLO_TEXT_BYTES: usize = 1 << 10;
-const MAX_REMOVAL_BYTES: usize = 4 << 20;
 pub const LEFT_OUT: &str =
     "a record is left off the map: the limit is 1 MiB for a record, and 64 KiB for a label or other text in it";
 /// A probe sends a frame at least this often, with figures or empty.
@@ -177,54 +172,6 @@ pub enum FrameError {
     Version(u32),
 }
 
-/// A frame as the app has read it.
-#[derive(Default)]
-pub struct Received {
-    pub frame: Frame,
-    /// About how much memory it takes.
-    pub weight: usize,
-    /// Whether a record was over a limit, and so became a removal. Refusing the whole frame would let any
-    /// workload with a huge name take its host or its cluster off the map.
-    pub left_out: bool,
-}
-
-impl Received {
-    const REMOVALS: u32 = 7;
-    const ENTRIES: u32 = 8;
-
-    /// Decodes one field of a frame. Taking them singly stops a small frame from unfolding into gigabytes.
-    fn take_field(&mut self, plain: &mut &[u8], pool: &mut Pool) -> Result<(), FrameError> {
-        let (tag, wire_type) = decode_key(plain)?;
-        let mut content = *plain;
-        let length = if wire_type == WireType::LengthDelimited { decode_varint(&mut content)? as usize } else { 0 };
-        let (entries, removals) = (self.frame.entries.len(), self.frame.removals.len());
-        let mut oversized = None;
-        match (tag, content.split_at_checked(length)) {
-            (Self::ENTRIES, Some((mut entry, rest))) if length > MAX_RECORD_BYTES => {
-                // The slot comes first, unless it is 0.
-                let has_slot = decode_key(&mut entry)? == (1, WireType::Varint);
-                (oversized, *plain) = (Some(if has_slot { decode_varint(&mut entry)? } else { 0 }), rest);
-            }
-            (Self::REMOVALS, Some(_)) if length > MAX_REMOVAL_BYTES => return Err(FrameError::TooHeavy),
-            _ => self.frame.merge_field(tag, wire_type, plain, DecodeContext::default())?,
-        }
-        if let Some(weight) = self.frame.entries.get(entries).map(Weight::of) {
-            self.weight += weight.bytes;
-            oversized = self.frame.entries.pop_if(|_| weight.longest > MAX_TEXT_BYTES).map(|entry| entry.slot);
-        }
-        self.left_out |= oversized.is_some();
-        self.frame.removals.extend(oversized);
-        self.weight += size_of_val(&self.frame.removals[removals..]);
-        if self.weight > MAX_FRAME_WEIGHT {
-            return Err(FrameError::TooHeavy);
-        }
-        if let Some(record) = self.frame.entries.get_mut(entries).and_then(|entry| entry.record.as_mut()) {
-            pool.compact(record);
-        }
-        Ok(())
-    }
-}
-
 impl Frame {
     pub fn to_bytes(&self) -> Result<Vec<u8>, FrameError> {
         Ok(zstd::bulk::compress(&self.encode_to_vec(), 1)?)
@@ -236,27 +183,13 @@ impl Frame {
         zstd::zstd_safe::get_frame_content_size(bytes).ok()?.filter(|_| is_single)?.try_into().ok()
     }
 
+    /// As it was sent. The app reads frames with [`Received::read`](crate::Received::read), which holds them to limits.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FrameError> {
-        Ok(Self::read(bytes)?.frame)
-    }
-
-    pub fn read(bytes: &[u8]) -> Result<Received, FrameError> {
-        let plain = Self::decompress(bytes)?;
-        let (mut received, mut plain, mut pool) = (Received::default(), plain.as_slice(), Pool::default());
-        while !plain.is_empty() {
-            received.take_field(&mut plain, &mut pool)?;
-        }
-        if received.frame.version != VERSION {
-            return Err(FrameError::Version(received.frame.version));
-        }
-        if Weight::of(&received.frame.hello).longest > MAX_HELLO_TEXT_BYTES {
-            return Err(FrameError::TooHeavy);
-        }
-        Ok(received)
+        Ok(Self::decode(&*Self::decompress(bytes)?)?)
     }
 
     /// Decompresses in one pass, straight into the result, so the context keeps no window between frames.
-    fn decompress(bytes: &[u8]) -> Result<Vec<u8>, FrameError> {
+    pub(crate) fn decompress(bytes: &[u8]) -> Result<Vec<u8>, FrameError> {
         thread_local! {
             /// Making one costs more than a heartbeat's decompression.
             static CONTEXT: RefCell<DCtx<'static>> = RefCell::default();
@@ -311,7 +244,7 @@ mod tests {
 
     #[test]
     fn each_bad_frame_is_refused_with_its_cause() {
-        let refusal = |bytes: &[u8]| Frame::from_bytes(bytes).unwrap_err();
+        let refusal = |bytes: &[u8]| crate::Received::read(bytes).err().unwrap();
         let compress = |plain: &[u8]| zstd::bulk::compress(plain, 1).unwrap();
         assert!(matches!(refusal(&vec![0; MAX_FRAME_BYTES + 1]), FrameError::TooLarge));
         assert!(matches!(refusal(&compress(&vec![0; MAX_DECODED_BYTES + 1])), FrameError::ExpandsTooFar));

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::ptr;
 
 use foldhash::HashMap;
+use heddle_model::Shared;
 use heddle_model::report::{Breakdown, Classification, Counts, Histogram, Slice};
-use heddle_model::{Lazy, Shared};
 
 use crate::apis::{Api, HEALTHY, Trouble};
 use crate::seed::Seed;
@@ -29,7 +29,7 @@ type Recipe = (usize, usize, u32, u8);
 #[derive(Default)]
 pub struct Requests {
     classifications: RefCell<HashMap<usize, Shared<Classification>>>,
-    breakdowns: RefCell<HashMap<Recipe, (Counts, Lazy<Breakdown>)>>,
+    breakdowns: RefCell<HashMap<Recipe, (Counts, Shared<Breakdown>)>>,
 }
 
 /// Keeps five binary digits, so that few numbers of requests occur.
@@ -65,7 +65,7 @@ impl Requests {
 }
 
 impl Dialogue {
-    fn play(self, count: u64, pace: u8) -> (Counts, Lazy<Breakdown>) {
+    fn play(self, count: u64, pace: u8) -> (Counts, Shared<Breakdown>) {
         let Self { api, trouble } = self;
         let (seed, speed) = (Seed::new(count).at(pace.into()), 0.8 + 0.09 * f64::from(pace));
         let (mut counts, mut breakdown) = (Counts::default(), Breakdown::default());

@@ -7,7 +7,7 @@ use std::thread::available_parallelism;
 use std::time::Instant;
 
 use foldhash::HashSet;
-use heddle_graph::{FactId, Node, Snapshot, Via};
+use heddle_graph::{FactId, Node, Snapshot, Via, grown};
 use heddle_model::NodeId;
 use heddle_model::report::Direction;
 use ipnet::IpNet;
@@ -26,7 +26,8 @@ const MOST_THREADS: usize = 4;
 
 #[derive(Default)]
 pub struct Cells {
-    cells: Vec<Cell>,
+    /// By fact.
+    made: Vec<Box<[Made]>>,
     readers: Readers,
     drafts: Drafts,
     /// Each Service that links name, held once.
@@ -42,13 +43,6 @@ struct Due {
     /// Sorted with the next one last, unless `mixed`.
     facts: Vec<FactId>,
     mixed: bool,
-}
-
-#[derive(Default)]
-struct Cell {
-    /// Sorted.
-    read: Box<[Tag]>,
-    made: Box<[Made]>,
 }
 
 enum Made {
@@ -104,14 +98,7 @@ impl Cells {
     }
 
     fn store(&mut self, id: FactId, mut derived: Derived, facts: &Facts, graph: &mut Snapshot) {
-        if self.cells.len() <= id as usize {
-            self.cells.resize_with(id as usize + 1, Cell::default);
-        }
-        let old = std::mem::take(&mut self.cells[id as usize]);
-        let lacking = |reads: &[Tag], topic: &Tag| reads.binary_search(topic).is_err();
-        let dropped = old.read.iter().filter(|topic| lacking(&derived.read, topic));
-        let added = derived.read.iter().filter(|topic| lacking(&old.read, topic));
-        dropped.chain(added).for_each(|topic| self.readers.toggle(*topic, id));
+        self.readers.set(id, &derived.read);
         if let Some(fact) = facts.get(id) {
             derived.links.iter_mut().filter_map(|link| link.via.as_mut()).for_each(|via| self.share(via));
             graph.set_links(fact.meter(), derived.links);
@@ -127,7 +114,7 @@ impl Cells {
             contested.extend(is_new.then_some(draft.id));
             made.push(Made::Draft(draft));
         }
-        for old in old.made {
+        for old in std::mem::take(grown(&mut self.made, id)) {
             match old {
                 Made::Draft(draft) => contested.extend(self.drafts.remove(&draft).then_some(draft.id)),
                 Made::AttachmentTo(node) if derived.attached_to.contains(&node) => {}
@@ -139,7 +126,7 @@ impl Cells {
             made.push(Made::AttachmentTo(node));
         }
         contested.into_iter().for_each(|node| self.publish(node, graph));
-        self.cells[id as usize] = Cell { read: derived.read.as_slice().into(), made: made.into() };
+        self.made[id as usize] = made.into();
     }
 
     fn share(&mut self, via: &mut Arc<Via>) {

@@ -133,16 +133,16 @@ impl Facts {
         let Some(probe) = self.probes.get_mut(id).filter(current) else { return };
         probe.heard(update.sent_ms, update.arrival);
         if is_large && probe.late_ms >= SHED_AFTER_MS {
-            let traffic = update.entries.iter_mut().filter_map(|entry| entry.traffic.as_mut());
-            let dropped =
-                traffic.flat_map(|it| &mut it.traffic.slices).filter_map(|slice| slice.breakdown.take()).count();
-            probe.shed_ms = (dropped > 0).then_some(update.arrival.received_ms).or(probe.shed_ms);
+            for (_, traffic) in update.traffic.iter_mut().filter(|(_, it)| it.has_breakdowns) {
+                (traffic.has_breakdowns, probe.shed_ms) = (false, Some(update.arrival.received_ms));
+            }
         }
         let mut removals = update.removals;
         if update.snapshot {
             (probe.epoch, probe.connected) = (update.epoch, true);
             probe.table.rows.reserve(update.entries.len().saturating_sub(probe.table.rows.len()));
             let kept: HashSet<u64> = update.entries.iter().map(|entry| entry.slot).collect();
+            update.traffic.iter_mut().for_each(|(_, traffic)| traffic.keep_from_ms = None);
             removals = probe.table.rows.keys().copied().filter(|slot| !kept.contains(slot)).collect();
         }
         for slot in removals.into_iter().filter(|slot| *slot < FIRST_OWN_SLOT) {
@@ -152,7 +152,10 @@ impl Facts {
         self.unplaced |= update.snapshot
             || records.any(|it| matches!(it, Record::Cluster(_) | Record::Kubelet(_) | Record::Namespace(_)));
         for entry in update.entries.into_iter().filter(|entry| entry.slot < FIRST_OWN_SLOT) {
-            self.index.enter(probe, entry, update.snapshot, update.arrival.received_ms);
+            self.index.enter(probe, entry, update.arrival.received_ms);
+        }
+        for (slot, traffic) in update.traffic.into_iter().filter(|(slot, _)| *slot < FIRST_OWN_SLOT) {
+            self.index.enter_traffic(probe, slot, traffic);
         }
         publish_meters(&mut self.meters, probe);
         probe.own_slots.retain(|slot| probe.table.rows.contains_key(slot));

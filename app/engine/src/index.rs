@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use heddle_graph::{Fact, FactId, MeterId, Origin, Reading};
-use heddle_model::Record;
 use heddle_model::report::WINDOW_MS;
 use heddle_model::wire::Entry;
+use heddle_model::{EncodedTraffic, Record};
 
 use super::deleted::Deleted;
 use super::filed::Filed;
@@ -51,27 +51,26 @@ impl Index {
         rows.into_iter().for_each(|(_, row)| self.refile(row, probe.origin.as_ref()));
     }
 
-    /// `whole` is set for an entry of a snapshot.
-    pub fn enter(&mut self, probe: &mut Probe, entry: Entry, whole: bool, received_ms: i64) {
+    pub fn enter(&mut self, probe: &mut Probe, entry: Entry, received_ms: i64) {
         if let Some(record) = entry.record {
             if Probe::is_about_itself(&record) && !probe.own_slots.contains(&entry.slot) {
                 probe.own_slots.push(entry.slot);
             }
             self.put(probe, entry.slot, record);
         }
-        let Some(Row { stored, fact }) = probe.table.rows.get(&entry.slot) else { return };
-        let (stored, fact) = (stored.clone(), *fact);
-        entry.usage.into_iter().for_each(|usage| probe.table.note(&stored, Reading::Usage(received_ms, usage)));
-        if let Some(mut update) = entry.traffic.filter(|_| has_traffic(&stored.record)) {
-            update.keep_from_ms = update.keep_from_ms.filter(|_| !whole);
-            if fact.is_some_and(|id| self.read_elsewhere[id as usize]) {
-                update.traffic.slices.iter_mut().for_each(|slice| slice.breakdown = None);
-            }
-            // Links leave out the time before a flow's readings begin.
-            let reaches_back = update.traffic.earliest_ms() < probe.table.traffic(&stored).earliest_ms();
-            self.changes.facts.extend(fact.filter(|_| reaches_back));
-            probe.table.note(&stored, Reading::Traffic(update));
+        if let Some((usage, row)) = entry.usage.zip(probe.table.rows.get(&entry.slot)) {
+            probe.table.note(&row.stored.clone(), Reading::Usage(received_ms, usage));
         }
+    }
+
+    pub fn enter_traffic(&mut self, probe: &mut Probe, slot: u64, mut update: EncodedTraffic) {
+        let Some(row) = probe.table.rows.get(&slot).filter(|row| has_traffic(&row.stored.record)) else { return };
+        let (stored, fact) = (row.stored.clone(), row.fact);
+        update.has_breakdowns &= !fact.is_some_and(|id| self.read_elsewhere[id as usize]);
+        // Links leave out the time before a flow's readings begin.
+        let reaches_back = update.earliest_ms() < probe.table.traffic(&stored).earliest_ms();
+        self.changes.facts.extend(fact.filter(|_| reaches_back));
+        probe.table.note(&stored, Reading::Traffic(update));
     }
 
     fn put(&mut self, probe: &mut Probe, slot: u64, record: Record) {

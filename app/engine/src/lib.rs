@@ -5,7 +5,7 @@
 //! that notes the topics it reads, and is derived again when one of them changes. So work follows
 //! what changed, and the order of arrival cannot show in the result.
 //!
-//! Readings take no part in that. Each frame's go into its probe's block of meters, and from there into the rollups.
+//! Readings take no part in that. Each frame's go into its probe's meters, and from there into the rollups.
 //! Only three things depend on the past, each for a few minutes, so that traffic outlives what made it: the nodes
 //! that have left, the objects that were deleted, and the last minute of a probe that was restarted.
 

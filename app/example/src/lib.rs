@@ -140,7 +140,7 @@ impl World {
     pub fn deliver_held(&mut self, name: &str, frames: Vec<Frame>, held_ms: u32) {
         for frame in frames {
             let (now, probe) = (self.now, self.probe(name));
-            let frame = Frame::from_bytes(&frame.to_bytes().unwrap()).unwrap();
+            let frame = heddle_model::Received::read(&frame.to_bytes().unwrap()).unwrap();
             match probe
                 .connection
                 .get_or_insert_default()

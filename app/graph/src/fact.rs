@@ -52,6 +52,11 @@ impl Origin {
     pub fn app_time(&self, probe_ms: i64) -> i64 {
         probe_ms.saturating_sub(self.skew_ms)
     }
+
+    /// The reverse of [`Origin::app_time`].
+    pub fn probe_time(&self, app_ms: i64) -> i64 {
+        app_ms.saturating_add(self.skew_ms)
+    }
 }
 
 #[derive(Debug)]

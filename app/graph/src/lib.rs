@@ -4,7 +4,7 @@
 //! the [`Fact`]s that describe it, and [`Link`]s, each of which joins one reported flow to its two [`End`]s. A link is
 //! not an edge: views make edges by adding up the [`Leg`]s of links, and a leg's sum is its [`Totals`].
 //!
-//! Readings are kept apart from structure, in one block of [`Meters`] for each probe. [`Rollups`] keeps their sums
+//! Readings are kept apart from structure, in the [`Meters`] of each probe. [`Rollups`] keeps their sums
 //! for each [`Route`], which is a leg with its pods replaced by their templates.
 //!
 //! Requests are counters like any other, with [`Operations`] and [`Times`] behind them.
@@ -12,6 +12,7 @@
 //! This crate does not know how reports become nodes and links, nor how a snapshot is shown or stored.
 
 mod column;
+mod earlier_traffic;
 mod fact;
 mod lapse;
 mod link;
@@ -20,6 +21,7 @@ mod members;
 mod meters;
 mod multiset;
 mod node;
+mod packed_slice;
 mod requests;
 mod restrict;
 mod rollups;
@@ -45,6 +47,7 @@ use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
 
 pub use column::Column;
+pub use earlier_traffic::EarlierTraffic;
 pub use fact::{Fact, FactId, Origin, Stored};
 pub use lapse::{Lapse, LapseCause};
 pub use link::{Addresses, End, Hop, Leg, Link, Via};
@@ -53,6 +56,7 @@ pub use members::{Members, Summary, has_members};
 pub use meters::{MeterId, Meters, Reading, UsageRow};
 pub use multiset::Multiset;
 pub use node::{ELSEWHERE_SUBKIND, Level, Node, Place, REMOVED, State, Zone};
+pub use packed_slice::WideSlice;
 pub use requests::{
     Borrowed, Carriers, Operation, Operations, PackedOperation, PackedOperations, PackedTimes, Protocols, SidecarFlows,
     Status as OperationStatus, Times, Verdicts,
@@ -64,7 +68,7 @@ pub use selection::{Edges, Selection};
 pub use stand_ins::{changed_ids, stand_ins};
 pub use totals::{Seen, Signs, Totals};
 pub use traffic::CORRECTABLE_MS;
-pub use traffic_row::{SummedRequests, TrafficRow, WideSlice};
+pub use traffic_row::{SummedRequests, TrafficRow};
 pub use troubles::Troubles;
 
 use heddle_schema::{Covered, FindingList, Gap, Severity, Status, Time};

@@ -8,7 +8,7 @@ use heddle_model::{Kind, NodeId};
 use smallvec::SmallVec;
 
 use crate::rollups::grown;
-use crate::{End, Fact, Link, MeterId, PackedTimes, Route, Snapshot, Stored, Totals};
+use crate::{End, Fact, Link, MeterId, Meters, PackedTimes, Route, Snapshot, Stored, Totals};
 
 /// By row, the links of one table's flows.
 pub(crate) type LinkRows = Arc<Vec<Option<Arc<[Link]>>>>;
@@ -102,22 +102,6 @@ impl Snapshot {
         }
     }
 
-    /// Enough to read its links' traffic.
-    pub fn with_traffic_alone(&self) -> Self {
-        let (meters, links, spread) = (self.meters.clone(), self.links.clone(), self.spread.clone());
-        Self { at_ms: self.at_ms, meters, links, spread, ..Self::default() }
-    }
-
-    /// The flows whose figures depend on the traffic of other records.
-    pub fn flows_with_sharers(&self) -> impl Iterator<Item = MeterId> {
-        self.spread.iter().copied()
-    }
-
-    /// Lets go of one probe's readings.
-    pub fn forget_traffic(&mut self, table: u32) {
-        *self.meters.get_mut(table) = Arc::default();
-    }
-
     /// The routes of connections that are active, each with the sums of its legs. Only a whole live map has them.
     pub fn rollups(&self) -> Option<impl Iterator<Item = (&Route, &Totals, PackedTimes<'_>)>> {
         let both = self.routes.iter().zip(self.route_totals.iter());
@@ -126,25 +110,29 @@ impl Snapshot {
         self.has_rollups.then(|| held.filter(|(route, sum, _)| sum.signs().active && route.failed_lookup.is_none()))
     }
 
-    /// Costs what changed, and not what the map holds.
-    pub fn each_changed_flow<'a>(&'a self, earlier: &'a Self, mut take: impl FnMut(FlowChange<'a>)) {
-        let mut tables: Vec<_> =
-            self.meters.unshared(&earlier.meters).chain(self.links.unshared(&earlier.links)).collect();
+    /// Those whose meters or links are not the very same, in order.
+    pub(crate) fn changed_tables(&self, earlier: &Self) -> Vec<u32> {
+        let meters = self.meters.unshared(&earlier.meters);
+        let meters =
+            meters.filter(|it| self.meters.get(*it).map(Arc::as_ptr) != earlier.meters.get(*it).map(Arc::as_ptr));
+        let links = self.links.unshared(&earlier.links);
+        let links = links.filter(|it| self.links.get(*it).map(Arc::as_ptr) != earlier.links.get(*it).map(Arc::as_ptr));
+        let mut tables = Vec::from_iter(meters.chain(links));
         tables.sort_unstable();
         tables.dedup();
-        let mut taken = HashSet::default();
-        for table in tables {
+        tables
+    }
+
+    /// Costs what changed, and not what the map holds.
+    pub fn each_changed_flow<'a>(&'a self, earlier: &'a Self, mut take: impl FnMut(FlowChange<'a>)) {
+        let (mut taken, none) = (HashSet::default(), Meters::default());
+        for table in self.changed_tables(earlier) {
             let [old, new] = [earlier, self].map(|graph| graph.links.get(table).map_or(&[][..], |rows| &rows[..]));
-            let [was, is] = [earlier, self].map(|graph| graph.meters.get(table));
-            let same_meters = was.map(Arc::as_ptr) == is.map(Arc::as_ptr);
-            if same_meters && std::ptr::eq(old, new) {
-                continue;
-            }
+            let [was, is] = [earlier, self].map(|graph| graph.meters.get(table).map_or(&none, |it| &**it));
             for row in 0..old.len().max(new.len()) as u32 {
                 let [old, new] = [old, new].map(|rows| rows.get(row as usize).and_then(Option::as_deref));
                 let relinked = old.map(<[Link]>::as_ptr) != new.map(<[Link]>::as_ptr);
-                let moved = || !same_meters && was.map(|it| it.row(row)) != is.map(|it| it.row(row));
-                if relinked || new.is_some() && moved() {
+                if relinked || new.is_some() && is.differs_from(was, row) {
                     let flow = MeterId { table, row };
                     taken.extend(self.spread.contains(&flow).then_some(flow));
                     take(FlowChange { flow, old: old.unwrap_or_default(), new: new.unwrap_or_default(), relinked });

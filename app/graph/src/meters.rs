@@ -1,19 +1,23 @@
-//! The readings of one probe's records, packed into one block that never changes.
+//! The readings of one probe's records, packed into pages that never change.
 //!
-//! A large map has millions of readings, and every one is replaced every few seconds. So each frame makes a new
-//! block in one pass over the old, and a snapshot holds the blocks of its moment with no lock.
+//! A large map has millions of readings, and every one is replaced every few seconds. So a frame makes each page that
+//! it touches anew, in one pass over the old, and a snapshot holds the pages of its moment with no lock.
 
-use heddle_model::report::{TrafficUpdate, Usage};
+use std::sync::Arc;
+
+use heddle_model::EncodedTraffic;
+use heddle_model::report::Usage;
 
 use crate::TrafficRow;
 use crate::traffic_row::Scratch;
 use crate::varint::{put_signed, take_signed};
 
-/// Once one probe's block is this large, new slices keep only the counts of their requests. A busy host has 1 MiB.
+/// Once one probe's pages are this large, new slices keep only the counts of their requests. A busy host has 1 MiB.
 const MOST_BYTES_WITH_OPERATIONS: usize = 32 << 20;
 /// How far back a node's charts reach.
 const CHART_SECONDS: u64 = 120;
 const MOST_READINGS: usize = 42;
+const PAGE_ROWS: usize = 16;
 
 /// Where a record's readings are: in which [`Meters`] of a snapshot, and in which row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,58 +36,90 @@ impl MeterId {
 pub enum Reading {
     /// With when it was received.
     Usage(i64, Usage),
-    Traffic(TrafficUpdate),
+    Traffic(EncodedTraffic),
     /// The bytes of a [`TrafficRow`].
     Packed(Vec<u8>),
     Nothing,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Meters {
-    /// Where each row ends in `bytes`.
-    ends: Box<[u32]>,
-    bytes: Box<[u8]>,
+    /// Each begins with [`Ends`].
+    pages: Vec<Option<Arc<[u8]>>>,
+    /// Of all rows.
+    bytes: usize,
 }
+
+/// Where each row of a page ends, counted from the start of the first.
+type Ends = [[u8; 4]; PAGE_ROWS];
 
 impl Meters {
     #[inline]
     pub fn row(&self, row: u32) -> &[u8] {
-        let Some(&end) = self.ends.get(row as usize) else { return &[] };
-        &self.bytes[row.checked_sub(1).map_or(0, |before| self.ends[before as usize]) as usize..end as usize]
+        let Some(page) = self.page(row) else { return &[] };
+        let (ends, rows) = page.split_at(size_of::<Ends>());
+        let (place, end) = (row as usize % PAGE_ROWS, |place: usize| u32::from_ne_bytes(ends.as_chunks().0[place]));
+        &rows[place.checked_sub(1).map_or(0, end) as usize..end(place) as usize]
     }
 
-    pub fn rows(&self) -> u32 {
-        self.ends.len() as u32
+    #[inline]
+    fn page(&self, row: u32) -> Option<&[u8]> {
+        self.pages.get(row as usize / PAGE_ROWS)?.as_deref()
+    }
+
+    /// It reads neither row if the two share its page.
+    #[inline]
+    pub(crate) fn differs_from(&self, other: &Self, row: u32) -> bool {
+        self.page(row).map(<[u8]>::as_ptr) != other.page(row).map(<[u8]>::as_ptr) && self.row(row) != other.row(row)
     }
 
     /// Several readings for one row are applied in their order.
-    pub fn with(&self, mut readings: Vec<(u32, Reading)>) -> Self {
-        readings.sort_by_key(|(row, _)| *row);
-        let rows = readings.last().map_or(0, |(row, _)| row + 1).max(self.rows());
-        let (mut ends, mut bytes) = (Vec::with_capacity(rows as usize), Vec::with_capacity(self.bytes.len() * 9 / 8));
-        let (mut readings, mut scratch) = (readings.iter().peekable(), Scratch::default());
-        for row in 0..rows {
-            let (start, mut old, mut copy) = (bytes.len(), Some(self.row(row)), Vec::new());
-            while let Some((_, reading)) = readings.next_if(|(next, _)| *next == row) {
-                if old.is_none() {
-                    copy = bytes.split_off(start);
-                }
-                let old = old.take().unwrap_or(&copy);
-                match reading {
-                    Reading::Usage(at_ms, usage) => UsageRow(old).write_with(*at_ms, *usage, &mut bytes),
-                    Reading::Traffic(update) => {
-                        let later = self.ends.get(row as usize).map_or(0, |end| self.bytes.len() - *end as usize);
-                        let has_room = bytes.len() + old.len() + later < MOST_BYTES_WITH_OPERATIONS;
-                        TrafficRow(old).write_with(update, has_room, &mut scratch, &mut bytes);
-                    }
-                    Reading::Packed(packed) => bytes.extend_from_slice(packed),
-                    Reading::Nothing => {}
-                }
+    pub fn with(&self, readings: Vec<(u32, Reading)>) -> Self {
+        let mut order = Vec::from_iter(readings.iter().map(|(row, reading)| (*row, reading)));
+        order.sort_by_key(|(row, _)| *row);
+        let mut scratch = Scratch::default();
+        self.rewritten(&order, |reading, old, all_bytes, out| match reading {
+            Reading::Usage(at_ms, usage) => UsageRow(old).write_with(*at_ms, *usage, out),
+            Reading::Traffic(update) => {
+                TrafficRow(old).write_with(update, all_bytes < MOST_BYTES_WITH_OPERATIONS, &mut scratch, out);
             }
-            bytes.extend_from_slice(old.unwrap_or_default());
-            ends.push(bytes.len() as u32);
+            Reading::Packed(packed) => out.extend_from_slice(packed),
+            Reading::Nothing => {}
+        })
+    }
+
+    /// `changes` are sorted by row. `write` gets each with what its row holds and the size of all rows, and appends
+    /// what the row is to hold.
+    pub(crate) fn rewritten<T>(
+        &self,
+        changes: &[(u32, T)],
+        mut write: impl FnMut(&T, &[u8], usize, &mut Vec<u8>),
+    ) -> Self {
+        let pages = changes.last().map_or(0, |(row, _)| *row as usize / PAGE_ROWS + 1).max(self.pages.len());
+        let mut new = Self { pages: Vec::with_capacity(pages), bytes: self.bytes };
+        new.pages.extend_from_slice(&self.pages);
+        new.pages.resize(pages, None);
+        let (mut page, mut copy) = (Vec::new(), Vec::new());
+        for changes in changes.chunk_by(|a, b| a.0 as usize / PAGE_ROWS == b.0 as usize / PAGE_ROWS) {
+            let (number, mut changes) = (changes[0].0 as usize / PAGE_ROWS, changes.iter().peekable());
+            page.clear();
+            page.extend_from_slice(Ends::default().as_flattened());
+            for (place, row) in (0..PAGE_ROWS).zip((number * PAGE_ROWS) as u32..) {
+                let (start, mut old) = (page.len(), Some(self.row(row)));
+                while let Some((_, change)) = changes.next_if(|(next, _)| *next == row) {
+                    copy.clear();
+                    copy.extend(page.drain(start..));
+                    let old = old.take().unwrap_or(&copy);
+                    write(change, old, new.bytes, &mut page);
+                    new.bytes = new.bytes + page.len() - start - old.len();
+                }
+                page.extend_from_slice(old.unwrap_or_default());
+                let end = (page.len() - size_of::<Ends>()) as u32;
+                page.as_chunks_mut().0[place] = end.to_ne_bytes();
+            }
+            new.pages[number] = (page.len() > size_of::<Ends>()).then(|| page.as_slice().into());
         }
-        Self { ends: ends.into(), bytes: bytes.as_slice().into() }
+        new
     }
 }
 

@@ -61,18 +61,28 @@ impl Snapshot {
     /// Gives the place of a leg among the link's, the start of a slice on the app's clock, and what that leg has of it.
     /// A leg's part of one slice may come in several pieces.
     #[inline]
-    pub fn each_slice(&self, link: &Link, mut take: impl FnMut(usize, i64, Counts)) {
+    pub fn each_slice(&self, link: &Link, take: impl FnMut(usize, i64, Counts)) {
+        self.each_slice_from(link, i64::MIN, take);
+    }
+
+    /// The same, for the slices from a time on.
+    #[inline]
+    pub fn each_slice_from(&self, link: &Link, from_ms: i64, mut take: impl FnMut(usize, i64, Counts)) {
         let (row, origin) = (self.traffic(&link.flow), &link.flow.origin);
+        let is_wanted = |start_ms: i64| start_ms >= origin.probe_time(from_ms);
         if link.is_plain() {
-            return row.slices().for_each(|slice| take(0, origin.app_time(slice.start_ms), slice.counts));
+            let slices = row.packed_slices().filter(|slice| is_wanted(slice.start_ms));
+            return slices.for_each(|slice| take(0, origin.app_time(slice.start_ms), slice.unpack().counts));
         }
         if link.borrowed.is_none() {
             let share = self.share(link);
             apportion(link, row, |leg, slice, counts| {
-                take(leg, origin.app_time(slice.start_ms), counts.zip(counts, |value, _| part(value, &share)));
+                if is_wanted(slice.start_ms) {
+                    take(leg, origin.app_time(slice.start_ms), counts.zip(counts, |value, _| part(value, &share)));
+                }
             });
         }
-        self.request_slices(link, false, |leg, at_ms, counts, _| take(leg, at_ms, counts));
+        self.request_slices(link, from_ms, false, |leg, at_ms, counts, _| take(leg, at_ms, counts));
     }
 
     /// One leg's counts slice by slice, with each slice's start on the app's clock.
@@ -90,8 +100,10 @@ impl Snapshot {
             return smallvec![(0, 0); times_ms.len()];
         }
         let (row, origin) = (self.traffic(&link.flow), &link.flow.origin);
-        let mut open: SmallVec<[i64; 4]> = smallvec![row.totals().open as i64; times_ms.len()];
-        for slice in row.slices().filter(|slice| slice.counts.opened != slice.counts.closed) {
+        let Totals { counts, open, seen, .. } = row.totals();
+        let mut open: SmallVec<[i64; 4]> = smallvec![open as i64; times_ms.len()];
+        let slices = (counts.opened > 0 || counts.closed > 0).then(|| row.slices()).into_iter().flatten();
+        for slice in slices.filter(|slice| slice.counts.opened != slice.counts.closed) {
             let (start_ms, net) =
                 (origin.app_time(slice.start_ms), slice.counts.closed.wrapping_sub(slice.counts.opened));
             let earlier = open.iter_mut().zip(times_ms).filter(|(_, at_ms)| **at_ms <= start_ms);
@@ -99,7 +111,7 @@ impl Snapshot {
         }
         let (share, last_opened_ms) = (self.share(link), row.last_opened_ms());
         // Connections that a probe found open as it started are the earlier probe's until then.
-        let (first_ms, started_ms) = (row.totals().seen.first_ms, origin.hello.started_ms);
+        let (first_ms, started_ms) = (seen.first_ms, origin.hello.started_ms);
         let was_found = (0..FIRST_READING_MS).contains(&first_ms.saturating_sub(started_ms));
         let known_from_ms = if first_ms == i64::MAX {
             i64::MIN
@@ -110,7 +122,7 @@ impl Snapshot {
         };
         let is_known = |at_ms: i64| origin.app_time(known_from_ms) <= at_ms;
         let on_leg = |(open, at_ms): (i64, &i64)| {
-            let leg = leg_at(link, last_opened_ms.min(at_ms.saturating_add(origin.skew_ms)));
+            let leg = leg_at(link, last_opened_ms.min(origin.probe_time(*at_ms)));
             (leg, if link.legs[leg].vacant || !is_known(*at_ms) { 0 } else { part(open.max(0) as u64, &share) })
         };
         open.into_iter().zip(times_ms).map(on_leg).collect()

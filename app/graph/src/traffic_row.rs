@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
-use heddle_model::report::{COUNTERS, Counts, MAX_SLICES, Slice, Traffic, TrafficUpdate};
+use heddle_model::EncodedTraffic;
+use heddle_model::report::{Counts, MAX_SLICES, Traffic};
 use smallvec::SmallVec;
 
+use crate::packed_slice::{PackedSlice, WideSlice, put_counts, take_counts};
 use crate::requests::{Names, pack_slice};
 use crate::varint::{put, put_bytes, put_signed, put_sized, take, take_bytes, take_signed};
 use crate::{PackedOperation, PackedOperations, PackedTimes, Protocols, Reading, Seen, Times, Totals};
@@ -12,26 +14,10 @@ use crate::{PackedOperation, PackedOperations, PackedTimes, Protocols, Reading, 
 /// The longest name that DNS allows.
 const MAX_SERVER_NAME_BYTES: usize = 253;
 
-/// Varints: the totals, which most readers want alone; the [`Requests`]; and the slices, each with its operations.
-/// Times are on the probe's clock.
+/// Varints: the totals, which most readers want alone; the [`Requests`]; and each [`PackedSlice`], after the time from
+/// the start of the one before. Times are on the probe's clock.
 #[derive(Clone, Copy, PartialEq)]
 pub struct TrafficRow<'a>(pub &'a [u8]);
-
-/// A [`Slice`] whose counters cannot overflow, as it may stand for days.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct WideSlice {
-    pub start_ms: i64,
-    pub first_after_ms: u32,
-    pub last_after_ms: u32,
-    pub counts: Counts,
-}
-
-impl From<&Slice> for WideSlice {
-    fn from(it: &Slice) -> Self {
-        let Slice { start_ms, first_after_ms, last_after_ms, .. } = *it;
-        Self { start_ms, first_after_ms, last_after_ms, counts: it.counts() }
-    }
-}
 
 /// What a row has of requests, beside its counters and its slices.
 #[derive(Clone, Copy, Default)]
@@ -44,9 +30,6 @@ struct Requests<'a> {
     /// In the past, the operations of the whole time. The slices then have only their times.
     summed: &'a [u8],
 }
-
-/// A slice with its operations: a bit for each slot of the names that it uses, and then the rows.
-type PackedSlice<'a> = (WideSlice, &'a [u8]);
 
 /// Kept from row to row for its memory.
 #[derive(Default)]
@@ -71,18 +54,29 @@ impl<'a> TrafficRow<'a> {
     /// No connection that it counts is placed before this time.
     pub fn earliest_ms(self) -> i64 {
         let newest = Some(self.last_opened_ms()).filter(|at| *at != 0);
-        self.slices().next().map(|slice| slice.start_ms).into_iter().chain(newest).min().unwrap_or(i64::MAX)
+        self.packed_slices().next().map(|slice| slice.start_ms).into_iter().chain(newest).min().unwrap_or(i64::MAX)
     }
 
     #[inline]
     pub fn slices(self) -> impl Iterator<Item = WideSlice> {
-        self.unpack().1.map(|(slice, _)| slice)
+        self.packed_slices().map(PackedSlice::unpack)
     }
 
     #[inline]
-    pub fn slices_with_operations(self) -> impl Iterator<Item = (WideSlice, PackedOperations<'a>)> {
+    pub(crate) fn packed_slices(self) -> impl Iterator<Item = PackedSlice<'a>> {
+        self.unpack().1
+    }
+
+    /// Those that start at this time or later.
+    #[inline]
+    pub(crate) fn slices_with_operations(
+        self,
+        from_ms: i64,
+    ) -> impl Iterator<Item = (WideSlice, PackedOperations<'a>)> {
         let (Requests { names, .. }, slices) = self.unpack();
-        slices.map(move |(slice, packed)| (slice, operations_of(names, packed)))
+        slices
+            .filter(move |slice| slice.start_ms >= from_ms)
+            .map(move |slice| (slice.unpack(), slice.operations(names)))
     }
 
     /// Of all its slices.
@@ -109,8 +103,10 @@ impl<'a> TrafficRow<'a> {
             ..WideSlice::default()
         };
         let (requests, all) = self.unpack();
-        let kept = all.filter(|(slice, _)| span.contains(&slice.start_ms));
-        let slices: Vec<_> = kept.chain((open > 0).then_some((closing, &[][..]))).collect();
+        let mut packed = Vec::new();
+        (open > 0).then(|| closing.write(|_| {}, &mut packed));
+        let kept = all.filter(|slice| span.contains(&slice.start_ms));
+        let slices: Vec<_> = kept.chain(PackedSlice::take(closing.start_ms, &mut &*packed)).collect();
         if slices.is_empty() {
             return Reading::Nothing;
         }
@@ -121,7 +117,7 @@ impl<'a> TrafficRow<'a> {
         let mut totals = Totals { handed_on, protocols, ..sum(&slices).with_rtt(rtt_sum_us) };
         totals.seen.first_ms = totals.seen.first_ms.min(seen.first_ms);
         let (mut sum, mut times, mut row) = (Times::default(), Vec::new(), Vec::new());
-        slices.iter().for_each(|(_, packed)| add_times(&mut sum, packed, 1));
+        slices.iter().for_each(|slice| add_times(&mut sum, slice, 1));
         sum.write(&mut times);
         write(&totals, totals.seen.last_ms, Requests { times: &times, ..requests }, &slices, &mut row);
         Reading::Packed(row)
@@ -148,46 +144,49 @@ impl<'a> TrafficRow<'a> {
         let mut parts = take_bytes(&mut self.0);
         let [times, names, server_name, summed] = [0; 4].map(|_| take_bytes(&mut parts));
         let slices = std::iter::from_fn(move || {
-            self.0.first()?;
             start_ms = start_ms.wrapping_add(take_signed(&mut self.0));
-            let (counts, mut after) = (take_counts(&mut self.0), [0; 2]);
-            if counts.attempts() > 0 {
-                after = after.map(|_| take(&mut self.0) as u32);
-            }
-            let slice = WideSlice { start_ms, first_after_ms: after[0], last_after_ms: after[1], counts };
-            Some((slice, take_bytes(&mut self.0)))
+            PackedSlice::take(start_ms, &mut self.0)
         });
         (Requests { times, names, server_name, summed }, slices)
     }
 
     /// What [`Traffic::apply`] would make of it. Without `has_room`, the new slices' operations are only counted.
-    pub(crate) fn write_with(self, update: &TrafficUpdate, has_room: bool, scratch: &mut Scratch, out: &mut Vec<u8>) {
-        let Traffic { open, open_from_before, last_opened_ms, rtt_us, first_ms, slices: ref new, .. } = update.traffic;
-        let kept = update.keep_from_ms.unwrap_or(i64::MAX)..new.first().map_or(i64::MAX, |slice| slice.start_ms);
-        let new = &new[new.len().saturating_sub(MAX_SLICES)..];
+    pub(crate) fn write_with(self, update: &EncodedTraffic, has_room: bool, scratch: &mut Scratch, out: &mut Vec<u8>) {
+        let (mut new, mut first_new_ms) = (SmallVec::<[(WideSlice, &[u8]); 8]>::new(), None);
+        let traffic = update.read(|slice, breakdown| {
+            first_new_ms.get_or_insert(slice.start_ms);
+            if new.len() == MAX_SLICES {
+                new.remove(0);
+            }
+            new.push((slice.into(), if has_room { breakdown } else { &[] }));
+        });
+        let Traffic { open, open_from_before, last_opened_ms, rtt_us, first_ms, .. } = traffic;
+        let kept = update.keep_from_ms.unwrap_or(i64::MAX)..first_new_ms.unwrap_or(i64::MAX);
         let (Scratch { times, names, slices: packed, head }, (requests, old)) = (scratch, self.unpack());
         times.clear();
         times.add_packed(PackedTimes(requests.times), 1);
         let mut slices = SmallVec::<[PackedSlice<'_>; 16]>::new();
         for slice in old {
-            if kept.contains(&slice.0.start_ms) { slices.push(slice) } else { add_times(times, slice.1, -1) }
+            if kept.contains(&slice.start_ms) { slices.push(slice) } else { add_times(times, &slice, -1) }
         }
         let surplus = (slices.len() + new.len()).saturating_sub(MAX_SLICES);
-        slices.drain(..surplus).for_each(|(_, dropped)| add_times(times, dropped, -1));
+        slices.drain(..surplus).for_each(|dropped| add_times(times, &dropped, -1));
 
-        names.keep(requests.names, slices.iter().fold(0, |used, it| used | take(&mut &*it.1)));
+        names.keep(requests.names, slices.iter().fold(0, |used, it| used | it.used_names()));
         packed.clear();
-        new.iter().for_each(|slice| put_sized(packed, |out| pack_slice(slice, names, has_room, out)));
+        for (slice, breakdown) in &new {
+            slice.write(|out| pack_slice(&slice.counts, breakdown, names, out), packed);
+        }
         let mut packed = &packed[..];
-        slices.extend(new.iter().map(|slice| (slice.into(), take_bytes(&mut packed))));
-        slices[slices.len() - new.len()..].iter().for_each(|(_, added)| add_times(times, added, 1));
+        slices.extend(new.iter().filter_map(|(slice, _)| PackedSlice::take(slice.start_ms, &mut packed)));
+        slices[slices.len() - new.len()..].iter().for_each(|added| add_times(times, added, 1));
 
         head.clear();
         times.write(head);
         let times_end = head.len();
         names.write(head);
         let (times, names) = head.split_at(times_end);
-        let classification = update.traffic.classification.as_deref();
+        let classification = traffic.classification.as_deref();
         let server_name = classification.map(|it| it.server_name.as_bytes());
         let server_name = server_name.filter(|name| name.len() <= MAX_SERVER_NAME_BYTES).unwrap_or_default();
         let (open, open_from_before) = (open.into(), open_from_before.into());
@@ -197,6 +196,73 @@ impl<'a> TrafficRow<'a> {
         totals.seen = seen.map(Seen::at).fold(totals.seen, Seen::or);
         write(&totals, last_opened_ms, Requests { times, names, server_name, summed: &[] }, &slices, out);
     }
+
+    /// Appends what, with `later`, gives this row back: less the sum of its times, and less those of its first slices
+    /// that start before `expired_ms` and that `later` no longer has.
+    pub(crate) fn write_difference(self, later: Self, expired_ms: i64, out: &mut Vec<u8>) {
+        if self.0.is_empty() {
+            return;
+        }
+        let mut after_head = self;
+        let mut before_ms = after_head.take_head().0.seen.last_ms;
+        put_bytes(&self.0[..self.0.len() - after_head.0.len()], out);
+        let ((requests, slices), (later_requests, mut later_slices)) = (self.unpack(), later.unpack());
+        let has_own_names = requests.names != later_requests.names;
+        put(has_own_names.into(), out);
+        has_own_names.then(|| put_bytes(requests.names, out));
+
+        let later_first = later_slices.next();
+        let later_ms = later_first.map_or(i64::MAX, |it| it.start_ms);
+        let mut slices = slices.skip_while(|slice| slice.start_ms < expired_ms.min(later_ms));
+        let mut rest = &[][..];
+        put_sized(out, |out| {
+            for slice in slices.by_ref() {
+                put_signed(slice.start_ms.wrapping_sub(std::mem::replace(&mut before_ms, slice.start_ms)), out);
+                if slice.start_ms >= later_ms {
+                    rest = self.from(slice);
+                    break;
+                }
+                out.extend_from_slice(slice.bytes);
+            }
+        });
+        let twin = later_first.into_iter().chain(later_slices).find(|slice| slice.start_ms >= before_ms);
+        let other = twin.map_or(&[][..], |twin| later.from(twin));
+        let common = common_prefix(rest, other);
+        [later.0.len() - other.len(), common].into_iter().for_each(|it| put(it as u64, out));
+        out.extend_from_slice(&rest[common..]);
+    }
+
+    /// Appends the row for which [`TrafficRow::write_difference`] gave this, when it was compared with this one.
+    pub(crate) fn write_earlier(self, mut difference: &[u8], out: &mut Vec<u8>) {
+        if difference.is_empty() {
+            return;
+        }
+        out.extend_from_slice(take_bytes(&mut difference));
+        let names = if take(&mut difference) == 1 { take_bytes(&mut difference) } else { self.unpack().0.names };
+        Requests { names, ..Requests::default() }.write(out);
+        out.extend_from_slice(take_bytes(&mut difference));
+        let [start, common] = [0; 2].map(|_| take(&mut difference) as usize);
+        out.extend_from_slice(&self.0[start..][..common]);
+        out.extend_from_slice(difference);
+    }
+
+    /// Its bytes from one of its slices on.
+    fn from(self, slice: PackedSlice<'a>) -> &'a [u8] {
+        &self.0[slice.bytes.as_ptr().addr() - self.0.as_ptr().addr()..]
+    }
+}
+
+impl Requests<'_> {
+    fn write(self, out: &mut Vec<u8>) {
+        let parts = [self.times, self.names, self.server_name, self.summed];
+        let given = parts.iter().rposition(|part| !part.is_empty()).map_or(0, |last| last + 1);
+        put_sized(out, |out| parts[..given].iter().for_each(|part| put_bytes(part, out)));
+    }
+}
+
+/// In whole words, which is near enough.
+fn common_prefix(a: &[u8], b: &[u8]) -> usize {
+    8 * a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0).take_while(|(a, b)| a == b).count()
 }
 
 /// What history has added up of an edge's requests.
@@ -214,13 +280,17 @@ impl Reading {
         requests: &SummedRequests<'_>,
         points: impl Iterator<Item = (WideSlice, Option<&'a Times>)>,
     ) -> Self {
-        let pack = |times: &Times| {
-            let mut packed = vec![1];
-            PackedOperation::write((0, 0, 0), std::iter::empty(), times.buckets(), &mut packed);
-            packed
-        };
-        let points: Vec<_> = points.map(|(slice, times)| (slice, times.map(pack).unwrap_or_default())).collect();
-        let slices: Vec<_> = points.iter().map(|(slice, packed)| (*slice, &packed[..])).collect();
+        let (mut starts, mut packed) = (Vec::new(), Vec::new());
+        for (slice, times) in points {
+            let write = |times: &Times, out: &mut Vec<u8>| {
+                out.push(1);
+                PackedOperation::write((0, 0, 0), std::iter::empty(), |out| times.write(out), out);
+            };
+            slice.write(|out| times.into_iter().for_each(|times| write(times, out)), &mut packed);
+            starts.push(slice.start_ms);
+        }
+        let mut packed = &packed[..];
+        let slices = Vec::from_iter(starts.into_iter().filter_map(|start_ms| PackedSlice::take(start_ms, &mut packed)));
         let (mut times, mut row) = (Vec::new(), Vec::new());
         requests.times.write(&mut times);
         let SummedRequests { operations: PackedOperations { names, rows: summed }, server_name, .. } = requests;
@@ -229,74 +299,36 @@ impl Reading {
     }
 }
 
-impl WideSlice {
-    pub(crate) fn seen(&self) -> Seen {
-        let after = |ms: u32| self.start_ms.saturating_add(ms.into());
-        Seen { first_ms: after(self.first_after_ms), last_ms: after(self.last_after_ms) }
-    }
-}
-
 #[inline]
-fn operations_of<'a>(names: &'a [u8], mut packed: &'a [u8]) -> PackedOperations<'a> {
-    take(&mut packed);
-    PackedOperations { names: names.into(), rows: packed.into() }
-}
-
-#[inline]
-fn add_times(sum: &mut Times, packed: &[u8], sign: i64) {
-    operations_of(&[], packed).rows().for_each(|row| sum.add_packed(row.times, sign));
+fn add_times(sum: &mut Times, slice: &PackedSlice<'_>, sign: i64) {
+    slice.operations(&[]).rows().for_each(|row| sum.add_packed(row.times, sign));
 }
 
 fn sum(slices: &[PackedSlice<'_>]) -> Totals {
-    let mut totals = Totals::default();
-    for (slice, _) in slices {
-        (totals.counts, totals.seen) = (totals.counts.plus(slice.counts), totals.seen.or(slice.seen()));
-    }
-    totals
+    let (mut counts, mut seen) = (Counts::default().to_array(), Seen::default());
+    slices.iter().for_each(|slice| seen = seen.or(slice.add_to(&mut counts)));
+    Totals { counts: Counts::from_array(counts), seen, ..Totals::default() }
 }
 
 fn write(totals: &Totals, last_opened_ms: i64, requests: Requests<'_>, slices: &[PackedSlice<'_>], out: &mut Vec<u8>) {
     let Totals { counts, open, open_from_before, handed_on, rtt_sum_us, rtt_samples, seen, protocols, .. } = *totals;
-    put_counts(counts, out);
+    put_counts(&counts, out);
     [open, open_from_before, handed_on, rtt_sum_us, rtt_samples, protocols.0.into()]
         .into_iter()
         .for_each(|it| put(it, out));
     let mut before_ms = seen.last_ms;
     put_signed(before_ms, out);
     [seen.first_ms, last_opened_ms].into_iter().for_each(|it| put_signed(before_ms.wrapping_sub(it), out));
-    let parts = [requests.times, requests.names, requests.server_name, requests.summed];
-    let given = parts.iter().rposition(|part| !part.is_empty()).map_or(0, |last| last + 1);
-    put_sized(out, |out| parts[..given].iter().for_each(|part| put_bytes(part, out)));
-    for (slice, operations) in slices {
+    requests.write(out);
+    for slice in slices {
         put_signed(slice.start_ms.wrapping_sub(std::mem::replace(&mut before_ms, slice.start_ms)), out);
-        put_counts(slice.counts, out);
-        if slice.counts.attempts() > 0 {
-            [slice.first_after_ms, slice.last_after_ms].into_iter().for_each(|it| put(it.into(), out));
-        }
-        put_bytes(operations, out);
+        out.extend_from_slice(slice.bytes);
     }
-}
-
-/// A mask of the counters that are not 0, and then those.
-#[inline]
-fn put_counts(counts: Counts, out: &mut Vec<u8>) {
-    let values = counts.to_array();
-    put(values.iter().rev().fold(0, |mask, value| mask << 1 | u64::from(*value != 0)), out);
-    values.into_iter().filter(|value| *value != 0).for_each(|value| put(value, out));
-}
-
-#[inline]
-fn take_counts(bytes: &mut &[u8]) -> Counts {
-    let (mut values, mut mask) = ([0; COUNTERS], take(bytes));
-    while mask != 0 {
-        values[mask.trailing_zeros() as usize] = take(bytes);
-        mask &= mask - 1;
-    }
-    Counts::from_array(values)
 }
 
 #[cfg(test)]
 mod tests {
+    use heddle_model::report::{COUNTERS, Slice, TrafficUpdate};
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
 
@@ -312,7 +344,7 @@ mod tests {
         ) {
             let (mut meters, mut plain) = (Meters::default(), [(); 3].map(|()| Traffic::default()));
             for frame in frames {
-                meters = meters.with(frame.iter().map(|(row, it)| (*row, Reading::Traffic(it.clone()))).collect());
+                meters = meters.with(frame.iter().map(|(row, it)| (*row, Reading::Traffic(it.into()))).collect());
                 frame.into_iter().for_each(|(row, update)| plain[row as usize].apply(update));
                 for (row, plain) in (0..).zip(&plain) {
                     let row = TrafficRow(meters.row(row));
@@ -321,6 +353,28 @@ mod tests {
                     prop_assert_eq!((row.earliest_ms(), row.last_opened_ms()), (plain.earliest_ms(), plain.last_opened_ms));
                     prop_assert_eq!(Vec::from_iter(row.slices()), Vec::from_iter(plain.slices.iter().map(WideSlice::from)));
                 }
+            }
+        }
+
+        #[test]
+        fn an_earlier_row_comes_back_from_its_difference(
+            updates in prop::collection::vec(update(), 2), is_sorted: bool, expired_ms in prop_oneof![Just(i64::MIN), -9..300_i64],
+        ) {
+            let mut meters = Meters::default();
+            let rows = Vec::from_iter(updates.into_iter().map(|mut update| {
+                is_sorted.then(|| update.traffic.slices.sort_by_key(|it| it.start_ms));
+                meters = meters.with(vec![(0, Reading::Traffic((&update).into()))]);
+                meters.row(0).to_vec()
+            }));
+            for (earlier, later) in [(&*rows[0], &*rows[1]), (&rows[0], &rows[0]), (&rows[0], &[]), (&[], &rows[1])] {
+                let ([earlier, later], mut difference, mut row) = ([earlier, later].map(TrafficRow), Vec::new(), Vec::new());
+                earlier.write_difference(later, expired_ms, &mut difference);
+                later.write_earlier(&difference, &mut row);
+                let from_ms = later.slices().next().map_or(i64::MAX, |it| it.start_ms).min(expired_ms);
+                let kept = earlier.slices_with_operations(i64::MIN).skip_while(|(it, _)| it.start_ms < from_ms);
+                prop_assert_eq!(Vec::from_iter(TrafficRow(&row).slices_with_operations(i64::MIN)), Vec::from_iter(kept));
+                prop_assert_eq!(TrafficRow(&row).totals(), earlier.totals());
+                prop_assert!(earlier != later || difference.len() < 300, "{}", difference.len());
             }
         }
     }

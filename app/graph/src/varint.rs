@@ -10,7 +10,7 @@ pub fn put(mut value: u64, bytes: &mut Vec<u8>) {
 }
 
 /// Gives 0 at the end of the bytes.
-#[inline]
+#[inline(always)]
 pub fn take(bytes: &mut &[u8]) -> u64 {
     match **bytes {
         [low @ ..0x80, ref rest @ ..] => {
@@ -21,11 +21,14 @@ pub fn take(bytes: &mut &[u8]) -> u64 {
             *bytes = rest;
             u64::from(high) << 7 | u64::from(low & 0x7f)
         }
+        [low, middle, high @ ..0x80, ref rest @ ..] => {
+            *bytes = rest;
+            u64::from(high) << 14 | u64::from(middle & 0x7f) << 7 | u64::from(low & 0x7f)
+        }
         _ => take_long(bytes),
     }
 }
 
-#[inline]
 fn take_long(bytes: &mut &[u8]) -> u64 {
     let (mut value, mut shift) = (0, 0_u32);
     while let Some(&byte) = bytes.split_off_first() {

@@ -10,12 +10,15 @@ use foldhash::HashMap;
 use heddle_graph::CORRECTABLE_MS;
 use prost::Message;
 use zstd::bulk::{Compressor, Decompressor};
+use zstd::zstd_safe::CParameter;
 
 use super::block::{self, Blocks, HEADER_BYTES, INDEX_TIME};
 use super::format::{Batch, Directory, Index, Layout, Tick};
-use super::part::{Part, Partitions, SHARED, Stream};
+use super::part::{Layer, Part, Partitions, SHARED, Stream};
 
 const LEVEL: i32 = 3;
+/// Most of what a large map writes is the histograms of its flows, in which a longer search finds little more.
+const LEVEL_OF_FLOWS_REQUESTS: i32 = 1;
 /// Of one part, and of one block, the most that waits in memory to be written.
 pub const FRAME_BYTES: usize = 256 << 10;
 const BLOCK_BYTES: usize = 2 << 20;
@@ -82,6 +85,8 @@ impl<W: Write> Writer<W> {
     }
 
     fn add_batch(&mut self, part: Part, batch: &[u8]) -> io::Result<()> {
+        let level = if part.stream == Stream::Requests(Layer::Flows) { LEVEL_OF_FLOWS_REQUESTS } else { LEVEL };
+        self.compressor.set_parameter(CParameter::CompressionLevel(level))?;
         let frame = self.compressor.compress(batch)?;
         self.directory.parts.push(part.number());
         self.directory.lengths.push(frame.len().try_into().map_err(io::Error::other)?);

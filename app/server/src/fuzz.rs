@@ -3,7 +3,7 @@
 use heddle_engine::ingest::{Assembler, Event};
 use heddle_example::{Restrict, World, call, exited, http, tls};
 use heddle_graph::{Scope, Snapshot};
-use heddle_model::{Frame, Kind};
+use heddle_model::{Frame, Kind, Received};
 use heddle_schema::{ViewName, ViewParams};
 use heddle_views::query::Query;
 use heddle_views::{self as views, Request};
@@ -36,11 +36,12 @@ fn read(graph: &Snapshot) {
 #[test]
 fn fuzz_the_frame_decoder() {
     let compressed: Vec<_> = snapshots().iter().map(|frame| frame.to_bytes().unwrap()).collect();
-    heddle_fuzz::bytes(&compressed, 1000, |bytes| drop(Frame::read(bytes)));
+    heddle_fuzz::bytes(&compressed, 1000, |bytes| drop(Received::read(bytes)));
     let plain: Vec<_> = snapshots().iter().map(Frame::encode_to_vec).collect();
     heddle_fuzz::bytes(&plain, 1000, |bytes| {
-        let read = Frame::from_bytes(&zstd::bulk::compress(bytes, 1).unwrap());
-        read.into_iter().for_each(|frame| assert_eq!(Frame::decode(&*frame.encode_to_vec()).unwrap(), frame));
+        let read = Received::read(&zstd::bulk::compress(bytes, 1).unwrap());
+        read.into_iter()
+            .for_each(|Received { frame, .. }| assert_eq!(Frame::decode(&*frame.encode_to_vec()).unwrap(), frame));
     });
 }
 
@@ -49,12 +50,17 @@ fn fuzz_frames_through_the_engine_and_the_views() {
     let good = snapshots();
     let mut decoded = 0;
     heddle_fuzz::protobuf(&good.iter().map(Frame::encode_to_vec).collect::<Vec<_>>(), 200, |bytes| {
-        let Ok(frame) = Frame::from_bytes(&zstd::bulk::compress(bytes, 1).unwrap()) else { return };
+        let Ok(read_frame) = Received::read(&zstd::bulk::compress(bytes, 1).unwrap()) else { return };
         decoded += 1;
         let mut world = World::new(Default::default());
         // First, so that it stands in for its original.
-        let others = good.iter().filter(|it| it.hello != frame.hello).cloned().collect::<Vec<_>>();
-        for frame in [frame].into_iter().chain(others) {
+        let others = good
+            .iter()
+            .filter(|it| it.hello != read_frame.frame.hello)
+            .cloned()
+            .map(Received::from)
+            .collect::<Vec<_>>();
+        for frame in [read_frame].into_iter().chain(others) {
             if let Ok(Some(update)) = Assembler::default().accept(frame, world.now) {
                 world.engine.apply(Event::Update(update));
             }

@@ -10,7 +10,7 @@ use heddle_bench_hosts::{TURNOVER, cluster, host};
 use heddle_engine::Engine;
 use heddle_engine::ingest::{Event, Update};
 use heddle_history::{Recorder, Retention, Store};
-use heddle_model::{Frame, Hello};
+use heddle_model::{Frame, Hello, Received};
 
 const TICK_MS: i64 = 1_000;
 /// As for 5,000 hosts. History takes the same room at any pace.
@@ -35,9 +35,9 @@ pub fn record(folder: &Path, hosts: usize, from_ms: i64, until_ms: i64) -> Resul
         for (index, (hello, report)) in probes.iter_mut().enumerate() {
             let figures = tick == 0 || (tick + index) % TICKS_PER_FIGURES == 0;
             let changes = (figures || concerned.contains(&index)).then(|| report.changes(&world, now_ms, figures));
-            let (Frame { removals, entries, .. }, hello) = (changes.unwrap_or_default(), hello.clone());
+            let Received { frame: Frame { removals, entries, .. }, traffic, .. } = changes.unwrap_or_default().into();
             engine.apply(Event::Update(Update {
-                hello,
+                hello: hello.clone(),
                 epoch: 1,
                 snapshot: tick == 0,
                 sent_ms: now_ms,
@@ -45,6 +45,7 @@ pub fn record(folder: &Path, hosts: usize, from_ms: i64, until_ms: i64) -> Resul
                 admission: None,
                 removals,
                 entries,
+                traffic,
             }));
         }
         recorder.record(engine.review(now_ms));

@@ -5,7 +5,7 @@
 //! Everything between the probe and a reply treats the counters as a list, and names none.
 
 use super::Breakdown;
-use crate::Lazy;
+use crate::Shared;
 
 macro_rules! counters {
     ($($(#[$doc:meta])* $name:ident: $wire:ident as $width:ty = $tag:literal,)*) => {
@@ -22,7 +22,7 @@ macro_rules! counters {
             #[prost(uint32, tag = 3)]
             pub last_after_ms: u32,
             #[prost(message, optional, tag = 11)]
-            pub breakdown: Option<Lazy<Breakdown>>,
+            pub breakdown: Option<Shared<Breakdown>>,
             $($(#[$doc])* #[prost($wire, tag = $tag)] pub $name: $width,)*
         }
 

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use heddle_model::Frame;
 use heddle_model::weight::Weight;
-use heddle_model::wire::Entry;
+use heddle_model::{EncodedTraffic, Frame};
 
 use super::Refused;
 
@@ -41,15 +40,15 @@ impl Holdings {
         before.unwrap_or(0) as usize
     }
 
-    pub fn add(&mut self, frame: &Frame, of_cluster: bool) -> Result<(), Refused> {
+    pub fn add(&mut self, frame: &Frame, traffic: &[(u64, EncodedTraffic)], of_cluster: bool) -> Result<(), Refused> {
         for slot in &frame.removals {
             self.bytes -= self.replace(*slot, None);
         }
-        let mut total = size_of_val(&*frame.removals);
+        let mut total = size_of_val(&*frame.removals) + traffic.iter().map(|(_, it)| it.size()).sum::<usize>();
         for entry in &frame.entries {
             let bytes = Weight::of(entry).bytes;
             total += bytes;
-            if !only_figures(entry) {
+            if entry.record.is_some() || entry.usage.is_none() {
                 self.bytes += bytes;
                 self.bytes -= self.replace(entry.slot, Some(bytes as u32));
             }
@@ -66,8 +65,4 @@ impl Holdings {
             Ok(())
         }
     }
-}
-
-fn only_figures(entry: &Entry) -> bool {
-    entry.record.is_none() && (entry.usage.is_some() || entry.traffic.is_some())
 }

@@ -7,7 +7,7 @@ mod holdings;
 use std::sync::Arc;
 
 use heddle_model::wire::Entry;
-use heddle_model::{Frame, Hello, cluster_name};
+use heddle_model::{EncodedTraffic, Hello, Received, cluster_name};
 
 pub use admission::{Admission, AdmissionQueue};
 pub use grant::ProbeGrant;
@@ -39,6 +39,8 @@ pub struct Update {
     pub arrival: Arrival,
     pub removals: Vec<u64>,
     pub entries: Vec<Entry>,
+    /// By slot. The entries have none.
+    pub traffic: Vec<(u64, EncodedTraffic)>,
     /// Of a large one.
     pub admission: Option<Arc<Admission>>,
 }
@@ -120,8 +122,12 @@ impl Assembler {
     }
 
     /// Gives an update once its last frame is in. After an error, the probe must be asked to resync.
-    pub fn accept(&mut self, frame: Frame, arrival: impl Into<Arrival>) -> Result<Option<Update>, Refused> {
-        let result = self.follow(frame, arrival.into());
+    pub fn accept(
+        &mut self,
+        frame: impl Into<Received>,
+        arrival: impl Into<Arrival>,
+    ) -> Result<Option<Update>, Refused> {
+        let result = self.follow(frame.into(), arrival.into());
         if result.is_err() {
             self.state = State::Waiting;
         }
@@ -132,7 +138,8 @@ impl Assembler {
         Some(Event::Disconnected { probe: self.hello?.probe.clone(), epoch: self.epoch })
     }
 
-    fn follow(&mut self, mut frame: Frame, arrival: Arrival) -> Result<Option<Update>, Refused> {
+    fn follow(&mut self, received: Received, arrival: Arrival) -> Result<Option<Update>, Refused> {
+        let Received { mut frame, mut traffic, .. } = received;
         let snapshot = frame.sequence == 0 && (self.hello.is_none() || frame.epoch > self.epoch);
         if snapshot || !matches!(self.state, State::Waiting) {
             self.grant.bind(&mut frame)?;
@@ -161,7 +168,7 @@ impl Assembler {
             });
         }
         *next += 1;
-        self.holdings.add(&frame, hello.machine.is_none())?;
+        self.holdings.add(&frame, &traffic, hello.machine.is_none())?;
         let update = partial.get_or_insert_with(|| Update {
             hello: hello.clone(),
             epoch: frame.epoch,
@@ -170,16 +177,20 @@ impl Assembler {
             arrival,
             removals: Vec::new(),
             entries: Vec::new(),
+            traffic: Vec::new(),
             admission: None,
         });
         update.removals.append(&mut frame.removals);
         update.entries.append(&mut frame.entries);
+        update.traffic.append(&mut traffic);
         Ok(if frame.more { None } else { partial.take() })
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use heddle_model::Frame;
+
     use super::*;
 
     fn frame(epoch: u64, sequence: u64, more: bool) -> Frame {

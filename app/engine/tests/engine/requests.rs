@@ -202,7 +202,7 @@ fn one_probe_cannot_fill_the_app_with_operations() {
 
     let long = Vec::from_iter((0..MAX_OPERATIONS).map(|n| format!("{n:0>MAX_OPERATION_BYTES$}")));
     let asked = Vec::from_iter(long.iter().map(|name| (&**name, "", 1, 1)));
-    let update = TrafficUpdate { traffic: http(&asked), keep_from_ms: None };
+    let update = heddle_model::EncodedTraffic::from(&TrafficUpdate { traffic: http(&asked), keep_from_ms: None });
     let mut meters = Meters::default();
     for rows in [2000..4000, 0..2000] {
         meters = meters.with(rows.map(|row| (row, Reading::Traffic(update.clone()))).collect());

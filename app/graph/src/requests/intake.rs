@@ -6,12 +6,12 @@
 
 use std::ops::Range;
 
-use heddle_model::report::{Breakdown, MAX_OPERATION_BYTES, MAX_OPERATIONS, MAX_STATUSES, OTHER_STATUS, Slice};
+use heddle_model::report::{Breakdown, Counts, MAX_OPERATION_BYTES, MAX_OPERATIONS, MAX_STATUSES, OTHER_STATUS};
 use prost::Message;
 use smallvec::SmallVec;
 
-use super::PackedOperation;
 use super::times::TURNS;
+use super::{PackedOperation, PackedTimes};
 use crate::varint::{put, put_bytes, take, take_bytes};
 
 /// Kafka's names of errors are the longest.
@@ -62,13 +62,12 @@ impl Names {
 }
 
 /// Writes a bit for each slot that it uses, and then its rows; or nothing, if it has nothing to do with requests.
-/// Without `has_room`, all counts in the row of the rest.
-pub fn pack_slice(slice: &Slice, names: &mut Names, has_room: bool, out: &mut Vec<u8>) {
-    let all = u64::from(slice.requests) + u64::from(slice.messages);
-    let counted = [all, slice.unanswered.into(), slice.request_errors.into()];
+/// What `breakdown` does not account for, which is all if it is empty or malformed, counts in the row of the rest.
+pub fn pack_slice(counts: &Counts, breakdown: &[u8], names: &mut Names, out: &mut Vec<u8>) {
+    let counted = [counts.requests + counts.messages, counts.unanswered, counts.request_errors];
     let mut try_pack = |encoded: &[u8]| Encoded::read(encoded)?.pack(counted, names, out);
-    let given = slice.breakdown.as_ref().filter(|_| has_room);
-    let packed = given.and_then(|it| try_pack(&it.encoded()).or_else(|| try_pack(&regular(it).encode_to_vec())));
+    let packed =
+        try_pack(breakdown).or_else(|| try_pack(&regular(&Breakdown::decode(breakdown).ok()?).encode_to_vec()));
     packed.or_else(|| try_pack(&[]));
 }
 
@@ -166,12 +165,18 @@ impl<'a> Encoded<'a> {
         put(slots.iter().fold(1, |used, slot| used | 1 << slot), out);
         for (row, slot) in self.operations.iter().zip(slots) {
             let statuses = row.statuses.iter().map(|&(code, is_error, count)| (code, is_error, clamped(count)));
-            PackedOperation::write((slot, row.count as i64, row.unanswered as i64), statuses, row.times.iter(), out);
+            let times = |out: &mut _| PackedTimes::write(row.times.iter(), out);
+            PackedOperation::write((slot, row.count as i64, row.unanswered as i64), statuses, times, out);
         }
         if has_rest {
             let errors = [(OTHER_STATUS.as_bytes(), true, errors as i64)].into_iter();
             let turns = self.turns.iter().map(|(index, count)| (TURNS + index, count));
-            PackedOperation::write((0, all as i64, unanswered as i64), errors, turns, out);
+            PackedOperation::write(
+                (0, all as i64, unanswered as i64),
+                errors,
+                |out| PackedTimes::write(turns, out),
+                out,
+            );
         }
         Some(())
     }
@@ -228,7 +233,7 @@ impl<'a> Buckets<'a> {
     }
 
     #[inline]
-    fn iter(mut self) -> impl Iterator<Item = (usize, i64)> {
+    fn iter(mut self) -> impl Iterator<Item = (usize, i64)> + Clone {
         std::iter::from_fn(move || {
             self.0.first()?;
             let bucket = take(&mut self.0);

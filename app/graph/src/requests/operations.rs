@@ -74,7 +74,7 @@ impl<'a> PackedOperation<'a> {
     pub(crate) fn write<'s>(
         (slot, count, unanswered): (u64, i64, i64),
         statuses: impl Iterator<Item = (&'s [u8], bool, i64)>,
-        times: impl Iterator<Item = (usize, i64)>,
+        write_times: impl FnOnce(&mut Vec<u8>),
         out: &mut Vec<u8>,
     ) {
         let mut statuses = statuses.filter(|(.., count)| *count != 0).peekable();
@@ -91,7 +91,7 @@ impl<'a> PackedOperation<'a> {
                 }
             });
         }
-        put_sized(out, |out| PackedTimes::write(times, out));
+        put_sized(out, write_times);
     }
 
     /// Each code, whether it is an error, and its count.
@@ -188,7 +188,7 @@ impl Operations {
             }
             let head = (if row.name.is_empty() { 0 } else { last_slot }, row.count, row.unanswered);
             let statuses = row.statuses.iter().map(|it| (&*it.code, it.is_error, it.count));
-            PackedOperation::write(head, statuses, row.times.buckets(), rows);
+            PackedOperation::write(head, statuses, |out| row.times.write(out), rows);
         }
     }
 

@@ -38,19 +38,31 @@ impl Snapshot {
     /// Gives the place of a leg, the start of a slice on the app's clock, and that leg's part of its requests.
     #[inline]
     pub fn each_request_slice<'a>(&'a self, link: &Link, take: impl FnMut(usize, i64, Counts, PackedOperations<'a>)) {
-        self.request_slices(link, true, take);
+        self.request_slices(link, i64::MIN, true, take);
+    }
+
+    /// The same, for the slices from a time on.
+    #[inline]
+    pub fn each_request_slice_from<'a>(
+        &'a self,
+        link: &Link,
+        from_ms: i64,
+        take: impl FnMut(usize, i64, Counts, PackedOperations<'a>),
+    ) {
+        self.request_slices(link, from_ms, true, take);
     }
 
     /// Without `with_times`, what is cut has none.
     pub(crate) fn request_slices<'a>(
         &'a self,
         link: &Link,
+        from_ms: i64,
         with_times: bool,
         mut take: impl FnMut(usize, i64, Counts, PackedOperations<'a>),
     ) {
         let (row, origin) = (self.traffic(&link.flow), &link.flow.origin);
-        let slices =
-            row.slices_with_operations().filter(|(it, operations)| !operations.is_empty() || it.counts.gaps > 0);
+        let slices = row.slices_with_operations(origin.probe_time(from_ms));
+        let slices = slices.filter(|(it, operations)| !operations.is_empty() || it.counts.gaps > 0);
         let retiming = self.retiming(link).filter(|_| with_times);
         let slices =
             slices.map(|(it, rows)| (it, retiming.and_then(|by| by.apply(it.start_ms, &rows)).unwrap_or(rows)));
@@ -92,7 +104,7 @@ impl Snapshot {
         if link.borrowed.as_ref().is_some_and(|it| it.carriers.are_sidecars) {
             protocols = protocols.before_sidecar();
         }
-        self.request_slices(link, link.borrowed.is_some(), |leg, at_ms, counts, operations| {
+        self.request_slices(link, i64::MIN, link.borrowed.is_some(), |leg, at_ms, counts, operations| {
             let mut more = Totals { counts, ..Totals::default() };
             if link.borrowed.is_some() {
                 more.timed = operations.rows().map(|row| row.times.count()).sum();
@@ -197,7 +209,8 @@ fn cut<'a>(whole: &PackedOperations<'a>, stretch: &Range<f64>, seed: i64, with_t
         let count = statuses.iter().fold(plain + unanswered, |sum, (.., count)| sum + count);
         let buckets = if with_times { row.times } else { PackedTimes::default() }.buckets();
         let buckets = buckets.map(|(index, count)| (index, times.part(count, stretch)));
-        PackedOperation::write((row.slot, count, unanswered), statuses.into_iter(), buckets, &mut rows);
+        let times = |out: &mut _| PackedTimes::write_sparse(buckets, out);
+        PackedOperation::write((row.slot, count, unanswered), statuses.into_iter(), times, &mut rows);
     }
     PackedOperations { names: whole.names.clone(), rows: rows.into() }
 }

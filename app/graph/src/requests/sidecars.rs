@@ -51,7 +51,7 @@ impl Retiming<'_> {
         let period = start_ms.div_euclid(SLICE_MS);
         let in_period = |flows: &[Fact]| {
             let slices = flows.iter().enumerate().flat_map(|(place, flow)| {
-                let all = self.graph.traffic(flow).slices_with_operations();
+                let all = self.graph.traffic(flow).slices_with_operations(i64::MIN);
                 all.map(move |(slice, operations)| ((place, slice.start_ms), operations))
             });
             Vec::from_iter(slices.filter(|((_, at_ms), _)| at_ms.div_euclid(SLICE_MS) == period))
@@ -75,7 +75,12 @@ impl Retiming<'_> {
             };
             let mut times = Times::default();
             row.times.buckets().for_each(|(index, count)| ranks.place(index, count, &mut times));
-            PackedOperation::write((row.slot, row.count, row.unanswered), row.statuses(), times.buckets(), &mut rows);
+            PackedOperation::write(
+                (row.slot, row.count, row.unanswered),
+                row.statuses(),
+                |out| times.write(out),
+                &mut rows,
+            );
         }
         Some(PackedOperations { names: own.names.clone(), rows: rows.into() })
     }

@@ -17,15 +17,59 @@ const GROWTH: usize = 32;
 static MIDDLES_MS: LazyLock<[f64; TURNS]> =
     LazyLock::new(|| std::array::from_fn(|index| heddle_schema::three_digits(Histogram::ms_at(index as f64 + 0.5))));
 
-/// A varint for each bucket that holds anything: its count, and in the two lowest bits how many buckets were passed
-/// over. If those are 3, that number follows. Most buckets so take one byte.
+/// A histogram as bytes, in whichever of two forms suits it.
+///
+/// - Sparse: a varint for each bucket that holds anything. It has the count, and in the two lowest bits how many
+///   buckets were passed over. If those are 3, that number follows.
+/// - Dense: two bytes, and then the counts of a run of buckets, in half a byte or in a byte each. The first byte is
+///   under 4, as no sparse one is. Its low bit is set for whole bytes, and the rest of the two is the first index.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct PackedTimes<'a>(pub &'a [u8]);
 
-impl PackedTimes<'_> {
+/// Of each count in a dense histogram.
+#[derive(Clone, Copy, PartialEq)]
+enum Width {
+    Nibble = 0,
+    Byte = 1,
+}
+
+impl Width {
+    /// For a run of buckets, of which so many are `filled`. `bits` are those of all their counts together.
+    #[inline]
+    fn of(length: usize, filled: usize, bits: i64) -> Option<Self> {
+        match bits {
+            1..16 if length <= 2 * filled + 2 => Some(Self::Nibble),
+            1..256 if length <= filled + filled / 4 => Some(Self::Byte),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn head(self, first: usize) -> [u8; 2] {
+        [((first / TURNS) as u8) << 1 | self as u8, (first % TURNS) as u8]
+    }
+}
+
+impl<'a> PackedTimes<'a> {
     /// The buckets must be in order.
     #[inline]
-    pub(crate) fn write(buckets: impl Iterator<Item = (usize, i64)>, out: &mut Vec<u8>) {
+    pub(crate) fn write(buckets: impl Iterator<Item = (usize, i64)> + Clone, out: &mut Vec<u8>) {
+        let Some((first, _)) = buckets.clone().next() else { return };
+        let (last, filled, bits) =
+            buckets.clone().fold((0, 0, 0), |(_, filled, bits), (index, count)| (index, filled + 1, bits | count));
+        let length = last - first + 1;
+        let Some(width) = Width::of(length, filled, bits) else { return Self::write_sparse(buckets, out) };
+        out.extend_from_slice(&width.head(first));
+        let (start, halves) = (out.len(), usize::from(width == Width::Nibble));
+        out.resize(start + ((length + halves) >> halves), 0);
+        let counts = &mut out[start..];
+        for (place, count) in buckets.map(|(index, count)| (index - first, count as u8)) {
+            counts[place >> halves] |= count << (4 * (place & halves));
+        }
+    }
+
+    /// The buckets must be in order.
+    pub(crate) fn write_sparse(buckets: impl Iterator<Item = (usize, i64)>, out: &mut Vec<u8>) {
         let mut next = 0;
         for (index, count) in buckets.filter(|(_, count)| *count != 0) {
             let gap = (index - std::mem::replace(&mut next, index + 1)) as u64;
@@ -36,16 +80,37 @@ impl PackedTimes<'_> {
         }
     }
 
+    /// With the index of its first count.
+    #[inline]
+    fn dense(self) -> Option<(Width, usize, &'a [u8])> {
+        let [head @ ..4, first, ref counts @ ..] = *self.0 else { return None };
+        let width = if head & 1 == 1 { Width::Byte } else { Width::Nibble };
+        Some((width, usize::from(head >> 1) * TURNS + usize::from(first), counts))
+    }
+
+    /// Those that hold anything.
     #[inline]
     pub(crate) fn buckets(mut self) -> impl Iterator<Item = (usize, i64)> + Clone {
-        let mut next = 0_usize;
+        let (dense, mut next) = (self.dense(), 0_usize);
         std::iter::from_fn(move || {
-            self.0.first()?;
-            let value = take(&mut self.0);
-            let gap = if value & 3 == 3 { take(&mut self.0) } else { value & 3 };
-            let index = next.wrapping_add(gap as usize) % BUCKETS;
-            next = index + 1;
-            Some((index, unzigzag(value >> 2)))
+            let Some((width, first, counts)) = dense else {
+                self.0.first()?;
+                let value = take(&mut self.0);
+                let gap = if value & 3 == 3 { take(&mut self.0) } else { value & 3 };
+                let index = next.wrapping_add(gap as usize) % BUCKETS;
+                next = index + 1;
+                return Some((index, unzigzag(value >> 2)));
+            };
+            loop {
+                let count = match width {
+                    Width::Nibble => counts.get(next / 2)? >> (next % 2 * 4) & 0xf,
+                    Width::Byte => *counts.get(next)?,
+                };
+                next += 1;
+                if count != 0 {
+                    return Some(((first + next - 1) % BUCKETS, count.into()));
+                }
+            }
         })
     }
 
@@ -81,19 +146,51 @@ impl Times {
     /// `sign` is 1 to add, and -1 to take away.
     #[inline]
     pub fn add_packed(&mut self, times: PackedTimes<'_>, sign: i64) {
-        times.buckets().for_each(|(index, count)| self.add_to(index, count.wrapping_mul(sign)));
+        let add = |sum: &mut i64, count: u8| *sum = sum.wrapping_add(i64::from(count) * sign);
+        match times.dense() {
+            Some((Width::Nibble, first, counts)) if first + 2 * counts.len() <= BUCKETS => {
+                for ([low, high], pair) in self.run(first, 2 * counts.len()).as_chunks_mut().0.iter_mut().zip(counts) {
+                    add(low, pair & 0xf);
+                    add(high, pair >> 4);
+                }
+            }
+            Some((Width::Byte, first, counts)) if first + counts.len() <= BUCKETS => {
+                self.run(first, counts.len()).iter_mut().zip(counts).for_each(|(sum, count)| add(sum, *count));
+            }
+            _ => times.buckets().for_each(|(index, count)| self.add_to(index, count.wrapping_mul(sign))),
+        }
     }
 
     pub fn add(&mut self, other: &Self) {
-        other.buckets().for_each(|(index, count)| self.add_to(index, count));
+        let (first, counts) = other.trimmed();
+        self.run(first, counts.len()).iter_mut().zip(counts).for_each(|(sum, count)| *sum = sum.wrapping_add(*count));
+    }
+
+    /// So many buckets from this index on.
+    #[inline]
+    fn run(&mut self, first: usize, length: usize) -> &mut [i64] {
+        if length == 0 {
+            return &mut [];
+        }
+        for index in [first, first + length - 1] {
+            if index.wrapping_sub(self.first) >= self.counts.len() {
+                self.make_room(index);
+            }
+        }
+        &mut self.counts[first - self.first..][..length]
+    }
+
+    /// From the first bucket that holds anything to the last, with the index of that first.
+    #[inline]
+    fn trimmed(&self) -> (usize, &[i64]) {
+        let end = self.counts.iter().rposition(|count| *count != 0).map_or(0, |last| last + 1);
+        let start = self.counts[..end].iter().position(|count| *count != 0).unwrap_or(0);
+        (self.first + start, &self.counts[start..end])
     }
 
     #[inline]
     pub(crate) fn add_to(&mut self, index: usize, count: i64) {
-        if index.wrapping_sub(self.first) >= self.counts.len() {
-            self.make_room(index);
-        }
-        let sum = &mut self.counts[index - self.first];
+        let sum = &mut self.run(index, 1)[0];
         *sum = sum.wrapping_add(count);
     }
 
@@ -115,7 +212,9 @@ impl Times {
 
     /// Keeps its memory.
     pub fn clear(&mut self) {
-        self.counts.clear();
+        // The next sum is most often of the same buckets.
+        self.counts.truncate(if self.counts.len() <= 3 * GROWTH { usize::MAX } else { 0 });
+        self.counts.fill(0);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -133,7 +232,20 @@ impl Times {
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {
-        PackedTimes::write(self.buckets(), out);
+        let (first, counts) = self.trimmed();
+        let (filled, bits) =
+            counts.iter().fold((0, 0), |(filled, bits), it| (filled + usize::from(*it != 0), bits | it));
+        let Some(width) = Width::of(counts.len(), filled, bits) else {
+            return PackedTimes::write_sparse(self.buckets(), out);
+        };
+        out.extend_from_slice(&width.head(first));
+        match (width, counts.as_chunks()) {
+            (Width::Byte, _) => out.extend(counts.iter().map(|count| *count as u8)),
+            (Width::Nibble, (pairs, odd)) => {
+                out.extend(pairs.iter().map(|[low, high]| (low | high << 4) as u8));
+                out.extend(odd.iter().map(|low| *low as u8));
+            }
+        }
     }
 
     /// How many requests and turns were timed.
@@ -187,4 +299,37 @@ fn percentiles(buckets: impl Iterator<Item = (usize, i64)> + Clone) -> Option<Re
         MIDDLES_MS[index % TURNS]
     });
     Some(ResponseTimes { p50, p95, p99, turns })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn histogram() -> impl Strategy<Value = Vec<(usize, i64)>> {
+        let of = |counts: Range<i64>| prop::collection::vec(counts, 0..40);
+        let counts = prop_oneof![of(0..16), of(0..256), of(0..2), of(-3..300)];
+        (prop_oneof![0..BUCKETS, BUCKETS - 9..BUCKETS], counts)
+            .prop_map(|(first, counts)| (first..BUCKETS).zip(counts).filter(|(_, count)| *count != 0).collect())
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 512, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn each_form_reads_back_and_adds_up(buckets in histogram(), other in histogram()) {
+            let [mut packed, mut again, mut more] = [(); 3].map(|()| Vec::new());
+            PackedTimes::write(buckets.iter().copied(), &mut packed);
+            prop_assert_eq!(&Vec::from_iter(PackedTimes(&packed).buckets()), &buckets);
+
+            PackedTimes::write(other.iter().copied(), &mut more);
+            let (mut sum, mut copy) = (Times::default(), Times::default());
+            [(&more, 1), (&packed, 1), (&more, -1)].into_iter().for_each(|(it, sign)| sum.add_packed(PackedTimes(it), sign));
+            copy.add(&sum);
+            copy.write(&mut again);
+            prop_assert_eq!((Vec::from_iter(copy.buckets()), again), (buckets, packed));
+        }
+    }
 }

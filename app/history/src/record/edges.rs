@@ -6,7 +6,9 @@
 use std::io::{self, Write};
 
 use foldhash::{HashMap, HashSet};
-use heddle_graph::{CORRECTABLE_MS, Link, MeterId, Operations, PackedOperations, Signs, Snapshot, Totals};
+use heddle_graph::{
+    CORRECTABLE_MS, EarlierTraffic, Link, MeterId, Operations, PackedOperations, Signs, Snapshot, Totals, grown,
+};
 use heddle_model::report::WINDOW_MS;
 use smallvec::{SmallVec, smallvec};
 
@@ -25,10 +27,10 @@ type Shares = (Box<[Share]>, Box<[RequestShare<'static>]>);
 pub struct Edges {
     layout: Layout,
     ledger: Ledger,
-    /// For each leg of each flow.
-    accounts: HashMap<MeterId, SmallVec<[Account; 1]>>,
+    /// For each leg of each flow, by its table and row.
+    accounts: Vec<HashMap<u32, SmallVec<[Account; 1]>>>,
     /// What is stored of most flows: the map at the last flush, and the step that it was in.
-    flushed: Snapshot,
+    flushed: EarlierTraffic,
     last_step_ms: Option<i64>,
     /// And of those that have been stored since.
     apart: HashMap<MeterId, Shares>,
@@ -70,7 +72,7 @@ impl Edges {
         let from_ms = graph.at_ms - if self.last_step_ms.is_some() { CORRECTABLE_MS } else { 2 * WINDOW_MS };
         let pass = Pass { graph, span: Span { from_ms, correctable_from_ms: from_ms, last_step_ms }, flushing };
         // A tick that follows a flush in the same step has met all that differs.
-        let has_met_all = flush && self.flushed.at_ms == previous.at_ms && self.last_step_ms == Some(last_step_ms);
+        let has_met_all = flush && self.flushed.at_ms() == previous.at_ms && self.last_step_ms == Some(last_step_ms);
         let is_whole = flushing && !has_met_all;
         if is_whole {
             changed.retain(|(_, relinked)| *relinked);
@@ -82,18 +84,20 @@ impl Edges {
             self.update(flow, relinked.then(|| previous.links_of(flow)), pass, writer)?;
         }
         if is_whole {
-            // The rest read only their own probe's old readings. Those go one by one, as a large map's are gigabytes.
+            // The rest read only their own probe's old readings. Those go one by one, as a large map's are many.
             let (done, mut table): (HashSet<_>, _) = (changed.into_iter().map(|(flow, _)| flow).collect(), None);
             for (flow, _) in graph.flows().filter(|(flow, _)| !done.contains(flow)) {
                 if let Some(passed) = table.replace(flow.table).filter(|it| *it != flow.table) {
-                    self.flushed.forget_traffic(passed);
+                    self.flushed.forget(passed);
                 }
                 self.update(flow, None, pass, writer)?;
             }
         }
         if flushing {
-            (self.flushed, self.last_step_ms) = (graph.with_traffic_alone(), Some(last_step_ms));
+            (self.flushed, self.last_step_ms) = (EarlierTraffic::of(graph), Some(last_step_ms));
             self.apart = HashMap::default();
+        } else {
+            self.flushed.follow(graph);
         }
         self.ledger.finish(graph.at_ms, writer)?;
         Ok(flushing)
@@ -102,7 +106,8 @@ impl Edges {
     fn has_signs(&self, graph: &Snapshot, flow: MeterId, links: &[Link]) -> bool {
         let signs = links.iter().flat_map(|link| link.legs.iter().zip(graph.totals_by_leg(link)));
         let signs = signs.map(|(leg, totals)| if leg.ends.is_some() { totals.signs() } else { Signs::default() });
-        self.accounts.get(&flow).is_some_and(|accounts| accounts.iter().map(|it| it.signs).eq(signs))
+        let accounts = self.accounts.get(flow.table as usize).and_then(|rows| rows.get(&flow.row));
+        accounts.is_some_and(|accounts| accounts.iter().map(|it| it.signs).eq(signs))
     }
 
     /// `replaced` are the links that the flow's meter had, if it now has others.
@@ -130,19 +135,15 @@ impl Edges {
             }
             None => {
                 let span = Span { last_step_ms: self.last_step_ms.unwrap_or(i64::MIN), ..pass.span };
-                shares::collect(&self.flushed, self.flushed.links_of(flow), &self.layout, span, &mut stored);
-                shares::collect_requests(
-                    &self.flushed,
-                    self.flushed.links_of(flow),
-                    span.from_ms,
-                    &mut stored_requests,
-                );
+                let flushed = self.flushed.with_readings_of(flow);
+                shares::collect(flushed, flushed.links_of(flow), &self.layout, span, &mut stored);
+                shares::collect_requests(flushed, flushed.links_of(flow), span.from_ms, &mut stored_requests);
             }
         }
         shares::collect(graph, links, &self.layout, pass.span, &mut held);
         shares::collect_requests(graph, links, pass.span.from_ms, &mut held_requests);
 
-        let mut accounts = self.accounts.remove(&flow).unwrap_or_default();
+        let mut accounts = grown(&mut self.accounts, flow.table).remove(&flow.row).unwrap_or_default();
         if replaced.is_some() {
             for share in shares::difference(&[], &stored) {
                 let account = accounts.get(share.leg as usize).filter(|account| account.edge != 0);
@@ -166,7 +167,7 @@ impl Edges {
         });
         self.ledger.spill(writer)?;
         if !accounts.is_empty() {
-            self.accounts.insert(flow, accounts);
+            self.accounts[flow.table as usize].insert(flow.row, accounts);
         }
         if !pass.flushing {
             // A flow that moves later takes along what is older than this tick's span, too.

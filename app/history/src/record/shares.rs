@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use crate::format::{GAUGES, Layout};
 use crate::segment::round_up;
 use crate::table::{
-    self, FOUND_OPEN, OPEN_AFTER, OPEN_BEFORE, OPEN_OLD, RTT_SAMPLES, RTT_SUM_US, TrafficRow, signed, traffic_row,
+    FOUND_OPEN, OPEN_AFTER, OPEN_BEFORE, OPEN_OLD, RTT_SAMPLES, RTT_SUM_US, TrafficRow, signed, traffic_row,
 };
 
 #[derive(Clone, Copy)]
@@ -56,10 +56,8 @@ pub fn collect(graph: &Snapshot, links: &[Link], layout: &Layout, span: Span, sh
     for link in links {
         let mut give =
             |leg: usize, at_ms, step_ms, row| shares.push(Share { leg: first_leg + leg as u32, at_ms, step_ms, row });
-        graph.each_slice(link, |leg, at_ms, counts| {
-            if at_ms >= span.from_ms {
-                give(leg, at_ms, layout.step_of(at_ms), traffic_row(counts));
-            }
+        graph.each_slice_from(link, span.from_ms, |leg, at_ms, counts| {
+            give(leg, at_ms, layout.step_of(at_ms), traffic_row(counts));
         });
         for (&at_ms, (leg, open)) in times.iter().zip(graph.open_at(link, &times)).filter(|(_, (_, open))| *open > 0) {
             if at_ms == i64::MAX {
@@ -87,10 +85,8 @@ pub fn collect(graph: &Snapshot, links: &[Link], layout: &Layout, span: Span, sh
 pub fn collect_requests<'a>(graph: &'a Snapshot, links: &[Link], from_ms: i64, shares: &mut RequestShares<'a>) {
     let mut first_leg = 0;
     for link in links {
-        graph.each_request_slice(link, |leg, at_ms, _, operations| {
-            if at_ms >= from_ms {
-                shares.push(RequestShare { leg: first_leg + leg as u32, at_ms, operations });
-            }
+        graph.each_request_slice_from(link, from_ms, |leg, at_ms, _, operations| {
+            shares.push(RequestShare { leg: first_leg + leg as u32, at_ms, operations });
         });
         first_leg += link.legs.len() as u32;
     }
@@ -136,12 +132,14 @@ fn only(column: usize, value: u64) -> TrafficRow {
 /// Adds up what is added and what is taken away for each leg and step. Gives those that change, in order.
 pub fn difference(added: &[Share], taken: &[Share]) -> SmallVec<[Share; 4]> {
     let mut sums = SmallVec::<[Share; 4]>::new();
-    let negated = taken.iter().map(|share| Share { row: share.row.map(i64::wrapping_neg), ..*share });
-    for share in added.iter().copied().chain(negated) {
-        match sums.iter_mut().rfind(|sum| (sum.leg, sum.step_ms) == (share.leg, share.step_ms)) {
-            Some(sum) => table::add(&mut sum.row, &share.row),
-            None => sums.push(share),
-        }
+    for (share, sign) in added.iter().map(|it| (it, 1)).chain(taken.iter().map(|it| (it, -1))) {
+        let place = sums.iter().rposition(|sum| (sum.leg, sum.step_ms) == (share.leg, share.step_ms));
+        let place = place.unwrap_or_else(|| {
+            sums.push(Share { row: TrafficRow::default(), ..*share });
+            sums.len() - 1
+        });
+        let columns = sums[place].row.iter_mut().zip(&share.row);
+        columns.for_each(|(sum, value)| *sum = sum.wrapping_add(value.wrapping_mul(sign)));
     }
     sums.retain(|sum| sum.row != TrafficRow::default());
     sums.sort_unstable_by_key(|sum| (sum.leg, sum.step_ms));

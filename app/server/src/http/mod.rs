@@ -27,6 +27,7 @@ mod past;
 mod peers;
 mod policies;
 pub(crate) mod principal;
+mod probe_socket;
 mod probes;
 pub(crate) mod problem;
 pub(crate) mod refusals;

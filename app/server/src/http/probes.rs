@@ -4,18 +4,18 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
-use axum::extract::ws::rejection::WebSocketUpgradeRejection;
-use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
-use axum::http::{HeaderMap, StatusCode};
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
 use axum::response::Response;
 use bytes::Bytes;
 use futures::future::OptionFuture;
 use heddle_engine::ingest::{Admission, Arrival, Assembler, Event, Refused, Update};
-use heddle_model::Frame;
-use heddle_model::wire::{FrameError, HEARTBEAT, LEFT_OUT, MAX_FRAME_BYTES, Reply};
+use heddle_model::wire::{FrameError, HEARTBEAT, LEFT_OUT, Reply};
+use heddle_model::{Frame, Received};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
-use tokio_tungstenite::tungstenite;
+use tokio_tungstenite::tungstenite::protocol::CloseFrame;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::{Error, Message};
 
 use super::Api;
 use super::backlog::Backlog;
@@ -24,6 +24,7 @@ use super::extract::NoParams;
 use super::metrics::Counted;
 use super::pace::Pace;
 use super::principal::{Peer, Reporter};
+use super::probe_socket::ProbeSocket;
 use super::problem::{Problem, problem};
 use super::refusals::Reason;
 use crate::replica::{Outlet, ProbeRequest, Unpublished};
@@ -46,11 +47,10 @@ pub(crate) async fn ingest(
     Peer(peer): Peer,
     reporter: Reporter,
     _: NoParams,
-    headers: HeaderMap,
-    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+    request: Request,
 ) -> Result<Response, Problem> {
-    let peer = api.access.address(&headers, peer);
-    let upgrade = upgrade.map_err(|_| {
+    let peer = api.access.address(request.headers(), peer);
+    let (response, upgraded) = ProbeSocket::accept(request).ok_or_else(|| {
         let reason = Reason::NoUpgrade;
         api.refuse(peer, reason, reason.cause());
         problem(StatusCode::BAD_REQUEST, format!("{}. {}", reason.cause(), reason.remedy()))
@@ -58,10 +58,9 @@ pub(crate) async fn ingest(
     if api.replica.as_ref().is_some_and(|replica| !replica.takes_probes()) {
         return Err(problem(StatusCode::SERVICE_UNAVAILABLE, Reason::NoLog.cause()));
     }
-    let upgrade = upgrade.read_buffer_size(4 << 10).write_buffer_size(0);
-    let upgrade = upgrade.max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES);
     let backlog = Backlog::agreed_at(Instant::now().into_std());
-    Ok(upgrade.on_upgrade(move |socket| {
+    tokio::spawn(async move {
+        let Some(socket) = upgraded.await else { return };
         Connection {
             calls: api.switchboard.plug(),
             outlet: api.replica.clone().map(|replica| Outlet::new(replica, reporter.grant.clone()).into()),
@@ -76,13 +75,15 @@ pub(crate) async fn ingest(
             figures_every: HEARTBEAT,
         }
         .run()
-    }))
+        .await;
+    });
+    Ok(response)
 }
 
 struct Connection {
     api: Api,
     peer: IpAddr,
-    socket: WebSocket,
+    socket: ProbeSocket,
     assembler: Assembler,
     reporter: Reporter,
     pace: Pace,
@@ -100,7 +101,7 @@ struct Connection {
 enum End {
     /// There is nobody left to tell.
     Gone,
-    Close(u16, &'static str),
+    Close(CloseCode, &'static str),
 }
 
 impl Connection {
@@ -127,7 +128,7 @@ impl Connection {
             // Fails only once the engine has ended.
             let _ = api.events.send(event).await;
         }
-        if let End::Close(code, reason) = end.unwrap_or(End::Close(close_code::AWAY, "the app is stopping"))
+        if let End::Close(code, reason) = end.unwrap_or(End::Close(CloseCode::Away, "the app is stopping"))
             && self.write(Message::Close(Some(CloseFrame { code, reason: reason.into() }))).await.is_ok()
         {
             // Closing a socket with unread data resets it, and the sender could lose our last words.
@@ -159,18 +160,18 @@ impl Connection {
             }
         };
         self.backlog.end_listening(Instant::now().into_std());
-        match message.map_err(|_| End::Close(close_code::POLICY, "the probe was silent for too long"))? {
+        match message.map_err(|_| End::Close(CloseCode::Policy, "the probe was silent for too long"))? {
             Some(Ok(Message::Binary(bytes))) => self.take(bytes).await,
             Some(Ok(Message::Text(_))) => self.refuse(Reason::Malformed, Reason::Malformed.cause().into()).await,
             // After a close, the next read sends the answer to it and ends the stream.
-            Some(Ok(Message::Ping(_) | Message::Pong(_) | Message::Close(_))) => {
+            Some(Ok(Message::Ping(_) | Message::Pong(_) | Message::Close(_) | Message::Frame(_))) => {
                 self.pace.charge(0, Duration::ZERO, false);
                 Ok(())
             }
-            Some(Err(error)) if is_oversize(&error) => {
+            Some(Err(Error::Capacity(_))) => {
                 // The rest of that message is never read, so nothing after it can be.
                 self.refuse(Reason::Oversized, FrameError::TooLarge.to_string()).await?;
-                Err(End::Close(close_code::SIZE, Reason::Oversized.cause()))
+                Err(End::Close(CloseCode::Size, Reason::Oversized.cause()))
             }
             Some(Err(_)) | None => Err(End::Gone),
         }
@@ -189,7 +190,7 @@ impl Connection {
 
     async fn take(&mut self, bytes: Bytes) -> Result<(), End> {
         if !self.api.access.still_admits(&self.reporter) {
-            return Err(End::Close(close_code::POLICY, "the probe's token has been withdrawn"));
+            return Err(End::Close(CloseCode::Policy, "the probe's token has been withdrawn"));
         }
         let inline = Frame::declared_size(&bytes).is_some_and(|size| size.max(bytes.len()) <= INLINE_BYTES);
         // A watcher's many frames would each queue behind every host's, and all pods would be derived twice.
@@ -206,7 +207,7 @@ impl Connection {
         self.api.metrics.frame_bytes.inc_by(bytes.len() as u64);
         let decode = move || {
             let started = Instant::now();
-            (Frame::read(&bytes), started.elapsed())
+            (Received::read(&bytes), started.elapsed())
         };
         let (decoded, took) = if inline {
             decode()
@@ -221,7 +222,7 @@ impl Connection {
         }
         let weight = decoded.as_ref().map_or(0, |read| read.weight);
         let is_first_frame = !self.assembler.is_within_update();
-        let accepted = decoded.map(|read| self.assembler.accept(read.frame, arrival));
+        let accepted = decoded.map(|read| self.assembler.accept(read, arrival));
         self.pace.charge(weight, took, self.assembler.is_of_cluster());
         if let (Some((bytes, before)), Ok(Ok(_))) = (relayed, &accepted) {
             drop((accepted, admitted));
@@ -256,7 +257,7 @@ impl Connection {
             Ok(Err(refused)) => self.refuse(Reason::Sequence, refused.to_string()).await,
             Err(error @ FrameError::Version(_)) => {
                 self.refuse(Reason::Version, error.to_string()).await?;
-                Err(End::Close(close_code::PROTOCOL, Reason::Version.cause()))
+                Err(End::Close(CloseCode::Protocol, Reason::Version.cause()))
             }
             Err(error @ (FrameError::TooLarge | FrameError::ExpandsTooFar | FrameError::TooHeavy)) => {
                 self.refuse(Reason::Oversized, error.to_string()).await
@@ -277,7 +278,7 @@ impl Connection {
         };
         let reason = if matches!(error, Unpublished::Unheld(_)) { Reason::Unheld } else { Reason::NoLog };
         self.api.refuse(self.peer, reason, &error.to_string());
-        Err(End::Close(close_code::AGAIN, reason.cause()))
+        Err(End::Close(CloseCode::Again, reason.cause()))
     }
 
     async fn refuse(&mut self, reason: Reason, error: String) -> Result<(), End> {
@@ -293,9 +294,4 @@ impl Connection {
     async fn write(&mut self, message: Message) -> Result<(), End> {
         timeout(WRITE_DEADLINE, self.socket.send(message)).await.ok().and_then(Result::ok).ok_or(End::Gone)
     }
-}
-
-fn is_oversize(error: &axum::Error) -> bool {
-    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref());
-    matches!(cause, Some(tungstenite::Error::Capacity(_)))
 }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use heddle_engine::ingest::{Assembler, Event};
 use heddle_graph::roster::STALE_AFTER_MS;
-use heddle_model::Frame;
+use heddle_model::Received;
 use heddle_model::wire::MAX_FRAME_BYTES;
 
 use super::envelope::{Closed, Piece};
@@ -81,7 +81,7 @@ impl Feeds {
     }
 
     /// Takes what [`Feeds::gather`] gave, decoded; `None` if it could not be.
-    pub fn accept(&mut self, piece: &Piece, frame: Option<Frame>) -> Option<Event> {
+    pub fn accept(&mut self, piece: &Piece, frame: Option<Received>) -> Option<Event> {
         let feed = self.0.get_mut(&piece.probe)?;
         let assembler = feed.assembler.as_mut()?;
         let Some(update) = frame.and_then(|frame| assembler.accept(frame, piece.arrival()).ok()) else {
@@ -147,8 +147,8 @@ mod tests {
         outbox
     }
 
-    fn pieces(frames: Vec<Frame>) -> Vec<Piece> {
-        let whole = |frame: Frame| Piece {
+    fn pieces(frames: Vec<heddle_model::Frame>) -> Vec<Piece> {
+        let whole = |frame: heddle_model::Frame| Piece {
             probe: "c/p".into(),
             epoch: frame.epoch,
             sequence: frame.sequence,
@@ -164,7 +164,7 @@ mod tests {
     /// The epoch of each update, and whether it is a snapshot.
     fn read<'a>(feeds: &mut Feeds, pieces: impl IntoIterator<Item = &'a Piece>) -> Vec<(u64, bool)> {
         let mut take = |piece| {
-            let frame = Frame::from_bytes(&feeds.gather(piece)?).ok();
+            let frame = Received::read(&feeds.gather(piece)?).ok();
             let Event::Update(update) = feeds.accept(piece, frame)? else { return None };
             assert_eq!((&*update.hello.probe, update.arrival.received_ms), ("c/p", NOW_MS));
             Some((update.epoch, update.snapshot))

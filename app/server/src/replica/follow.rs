@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use heddle_engine::ingest::Event;
-use heddle_model::{Frame, now_ms};
+use heddle_model::{Received, now_ms};
 use heddle_schema::ReplicaState;
 use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval, sleep};
@@ -119,9 +119,9 @@ impl Follower {
             self.replica.delay.observe((now_us() - piece.received_us).max(0) as f64 / 1e6);
         }
         let frame = if bytes.len() <= INLINE_BYTES {
-            Frame::from_bytes(&bytes).ok()
+            Received::read(&bytes).ok()
         } else {
-            tokio::task::spawn_blocking(move || Frame::from_bytes(&bytes).ok()).await.ok().flatten()
+            tokio::task::spawn_blocking(move || Received::read(&bytes).ok()).await.ok().flatten()
         };
         let Some(event) = self.feeds.accept(&piece, frame) else { return };
         if matches!(&event, Event::Update(update) if update.snapshot) {

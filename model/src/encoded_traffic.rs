@@ -1,0 +1,145 @@
+//! Traffic as the app takes it from a frame.
+//!
+//! Nearly all that a large map is sent is slices, and the app keeps those as bytes. So they stay in their frame until
+//! they are packed, and none is ever an allocation of its own.
+
+use prost::bytes::Bytes;
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint};
+use prost::{DecodeError, Message};
+
+use crate::report::{Slice, Traffic, TrafficUpdate};
+
+const TRAFFIC_OF_UPDATE: u32 = 1;
+const SLICES_OF_TRAFFIC: u32 = 5;
+const BREAKDOWN_OF_SLICE: u32 = 11;
+
+/// A [`TrafficUpdate`] that is known to be well formed, but for its breakdowns.
+#[derive(Clone, Debug)]
+pub struct EncodedTraffic {
+    /// Its [`Traffic`].
+    bytes: Bytes,
+    pub keep_from_ms: Option<i64>,
+    /// Whether [`EncodedTraffic::read`] gives any. Clearing it leaves them out.
+    pub has_breakdowns: bool,
+    earliest_ms: i64,
+}
+
+impl EncodedTraffic {
+    /// `update` must be a part of `frame`.
+    pub(crate) fn check(update: &[u8], frame: &Bytes) -> Result<Self, DecodeError> {
+        let mut traffic = &update[..0];
+        let TrafficUpdate { keep_from_ms, .. } = decode_but(update, TRAFFIC_OF_UPDATE, |it| {
+            traffic = it;
+            Ok(())
+        })?;
+        let (mut first_ms, mut has_breakdowns) = (None, false);
+        let head = read(traffic, |slice, breakdown| {
+            first_ms.get_or_insert(slice.start_ms);
+            has_breakdowns |= !breakdown.is_empty();
+        })?;
+        let earliest_ms = head.earliest_ms().min(first_ms.unwrap_or(i64::MAX));
+        Ok(Self { bytes: frame.slice_ref(traffic), keep_from_ms, has_breakdowns, earliest_ms })
+    }
+
+    /// As [`Traffic::earliest_ms`].
+    pub fn earliest_ms(&self) -> i64 {
+        self.earliest_ms
+    }
+
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + self.bytes.len()
+    }
+
+    /// Gives each slice apart from its encoded breakdown, which may be empty or malformed, and then all the rest.
+    #[inline]
+    pub fn read<'a>(&'a self, mut take: impl FnMut(&Slice, &'a [u8])) -> Traffic {
+        let take = |slice: &Slice, breakdown| take(slice, if self.has_breakdowns { breakdown } else { &[] });
+        read(&self.bytes, take).expect("it was read when it was checked")
+    }
+}
+
+impl From<&TrafficUpdate> for EncodedTraffic {
+    fn from(update: &TrafficUpdate) -> Self {
+        let bytes = Bytes::from(update.encode_to_vec());
+        Self::check(&bytes, &bytes).expect("prost reads what it writes")
+    }
+}
+
+#[inline]
+fn read<'a>(traffic: &'a [u8], mut take: impl FnMut(&Slice, &'a [u8])) -> Result<Traffic, DecodeError> {
+    decode_but(traffic, SLICES_OF_TRAFFIC, |slice| {
+        let mut breakdown = &[][..];
+        let slice = decode_but(slice, BREAKDOWN_OF_SLICE, |it| {
+            breakdown = it;
+            Ok(())
+        })?;
+        take(&slice, breakdown);
+        Ok(())
+    })
+}
+
+/// Decodes a message but for one field, which holds messages. Each of those goes to `take` as it is.
+#[inline]
+pub(crate) fn decode_but<'a, M: Message + Default>(
+    mut bytes: &'a [u8],
+    left_out: u32,
+    mut take: impl FnMut(&'a [u8]) -> Result<(), DecodeError>,
+) -> Result<M, DecodeError> {
+    let mut message = M::default();
+    while !bytes.is_empty() {
+        let (tag, wire_type) = decode_key(&mut bytes)?;
+        match (tag == left_out).then(|| split_content(wire_type, bytes)).flatten() {
+            Some((content, rest)) => {
+                take(content)?;
+                bytes = rest;
+            }
+            None => message.merge_field(tag, wire_type, &mut bytes, DecodeContext::default())?,
+        }
+    }
+    Ok(message)
+}
+
+/// The content of a field that states its length, and what follows. Absent if it states none, or is cut short.
+#[inline]
+pub(crate) fn split_content(wire_type: WireType, mut bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let length = decode_varint(&mut bytes).ok().filter(|_| wire_type == WireType::LengthDelimited)?;
+    bytes.split_at_checked(length.try_into().ok()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::{Application, Breakdown, Classification, Encryption};
+
+    fn update() -> TrafficUpdate {
+        let mut breakdown = Breakdown::default();
+        breakdown.row("GET /").count = 3;
+        let asked = Slice { start_ms: 7, breakdown: Some(breakdown.into()), requests: 3, ..Slice::default() };
+        let slices = vec![asked, Slice { start_ms: 12, opened: 1, ..Slice::default() }];
+        let classification = Some(Classification::of(Application::Http, Encryption::None).into());
+        let traffic = Traffic { open: 2, last_opened_ms: 12, slices, classification, ..Traffic::default() };
+        TrafficUpdate { traffic, keep_from_ms: Some(2) }
+    }
+
+    #[test]
+    fn it_reads_as_the_update_that_was_sent() {
+        let (encoded, mut slices) = (EncodedTraffic::from(&update()), Vec::new());
+        let head = encoded.read(|slice, breakdown| {
+            let breakdown = (!breakdown.is_empty()).then(|| Breakdown::decode(breakdown).unwrap().into());
+            slices.push(Slice { breakdown, ..slice.clone() });
+        });
+        let read = TrafficUpdate { traffic: Traffic { slices, ..head }, keep_from_ms: encoded.keep_from_ms };
+        assert_eq!((read, encoded.earliest_ms(), encoded.has_breakdowns), (update(), 7, true));
+    }
+
+    #[test]
+    fn one_that_is_cut_short_or_mistyped_is_refused() {
+        let whole = update().encode_to_vec();
+        for broken in
+            [&whole[..whole.len() - 5], &[1 << 3 | 2, 2, 5 << 3, 1], &[1 << 3 | 2, 4, 5 << 3 | 2, 2, 11 << 3, 1]]
+        {
+            let frame = Bytes::copy_from_slice(broken);
+            assert!(EncodedTraffic::check(&frame, &frame).is_err(), "{broken:?}");
+        }
+    }
+}
