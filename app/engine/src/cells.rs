@@ -78,10 +78,9 @@ impl Cells {
             while !self.due[stage].facts.is_empty() {
                 let due = &mut self.due[stage].facts;
                 let batch: Vec<_> = due.drain(due.len().saturating_sub(BATCH)..).rev().collect();
-                for (id, derived) in derive_all(&batch, facts, &self.drafts, networks) {
-                    facts.set_read_elsewhere(id, derived.is_read_elsewhere);
-                    self.store(id, derived, facts, graph);
-                }
+                let all = derive_all(&batch, facts, &self.drafts, networks);
+                facts.set_read_elsewhere(all.iter().map(|(id, derived)| (*id, derived.is_read_elsewhere)));
+                all.into_iter().for_each(|(id, derived)| self.store(id, derived, facts, graph));
                 if batch.len() == BATCH && deadline.is_some_and(|it| Instant::now() >= it) {
                     return false;
                 }

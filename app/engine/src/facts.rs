@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use heddle_graph::roster::Roster;
-use heddle_graph::{Column, Fact, FactId, Meters, TrafficRow};
+use heddle_graph::{Column, Fact, FactId, Meters, Reading, TrafficRow};
 use heddle_model::Record;
 
 use super::election::{self, ElectionKey};
@@ -89,8 +89,23 @@ impl Facts {
         self.index.stages[id as usize].into()
     }
 
-    pub(super) fn set_read_elsewhere(&mut self, id: FactId, is_read_elsewhere: bool) {
-        self.index.read_elsewhere[id as usize] = is_read_elsewhere;
+    /// Takes facts as they were derived, each with whether its requests are read elsewhere. On a large map, those that
+    /// are give up the operations that came before that was known, as a whole minute of them does with a snapshot.
+    pub(super) fn set_read_elsewhere(&mut self, derived: impl Iterator<Item = (FactId, bool)>) {
+        let (mut flows, is_large) = (Vec::new(), self.probes.len() > LARGE_MAP);
+        for (id, is_read_elsewhere) in derived {
+            let was = std::mem::replace(&mut self.index.read_elsewhere[id as usize], is_read_elsewhere);
+            if is_large && is_read_elsewhere && !was {
+                flows.extend(self.get(id).filter(|flow| self.traffic(flow).has_operations()).cloned());
+            }
+        }
+        flows.sort_unstable_by_key(Fact::meter);
+        for flows in flows.chunk_by(|a, b| a.meter().table == b.meter().table) {
+            if let Some(probe) = self.probes.get_mut(&flows[0].origin.hello.probe) {
+                flows.iter().for_each(|flow| probe.table.note(&flow.stored, Reading::CountsAlone));
+                publish_meters(&mut self.meters, probe);
+            }
+        }
     }
 
     pub(super) fn filed_under(&self, digest: u128) -> &[Fact] {

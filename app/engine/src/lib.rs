@@ -111,9 +111,9 @@ impl Engine {
     fn settle_until(&mut self, now_ms: i64, deadline: Option<Instant>) -> bool {
         self.facts.elect(now_ms);
         self.graph.at_ms = now_ms;
-        self.graph.set_meters(self.facts.meters.clone());
         let settled = self.cells.settle(&mut self.facts, &mut self.graph, &self.networks, deadline);
         if settled {
+            self.graph.set_meters(self.facts.meters.clone());
             self.rollups.update(&mut self.graph);
         }
         settled

@@ -37,6 +37,8 @@ pub enum Reading {
     /// With when it was received.
     Usage(i64, Usage),
     Traffic(EncodedTraffic),
+    /// Its traffic, less the names, statuses and times of its requests.
+    CountsAlone,
     /// The bytes of a [`TrafficRow`].
     Packed(Vec<u8>),
     Nothing,
@@ -83,6 +85,7 @@ impl Meters {
             Reading::Traffic(update) => {
                 TrafficRow(old).write_with(update, all_bytes < MOST_BYTES_WITH_OPERATIONS, &mut scratch, out);
             }
+            Reading::CountsAlone => TrafficRow(old).write_without_operations(out),
             Reading::Packed(packed) => out.extend_from_slice(packed),
             Reading::Nothing => {}
         })

@@ -2,8 +2,8 @@
 
 use heddle_model::report::{COUNTERS, Counts, Slice};
 
+use crate::Seen;
 use crate::varint::{put, put_sized, take, take_bytes};
-use crate::{PackedOperations, Seen};
 
 /// In the mask of a slice: the times of its first and last attempt to connect follow its counters.
 const HAS_ATTEMPTS: u64 = 1 << COUNTERS;
@@ -17,14 +17,21 @@ pub struct WideSlice {
     pub counts: Counts,
 }
 
-/// Varints: a mask of the counters that are not 0; those; the times of its attempts; and with their length, its
-/// operations. None depends on the slices around it, so it is copied from row to row as it is.
+/// Varints: its length; a mask of the counters that are not 0; those; and the times of its attempts. Then, if it has
+/// to do with requests, a bit for each slot of its flow's names that it uses, and the rows of its operations.
+/// Nothing depends on the slices around it, so it is copied from row to row as it is.
 #[derive(Clone, Copy)]
 pub(crate) struct PackedSlice<'a> {
     pub start_ms: i64,
     pub bytes: &'a [u8],
-    /// A bit for each slot of its flow's names that it uses, and then the rows.
-    operations: &'a [u8],
+}
+
+/// The operations of a [`PackedSlice`].
+#[derive(Clone, Copy)]
+pub(crate) struct SliceOperations<'a> {
+    pub used_names: u64,
+    /// Empty if all its requests count in the row of the rest, with no times.
+    pub rows: &'a [u8],
 }
 
 impl From<&Slice> for WideSlice {
@@ -43,13 +50,15 @@ impl WideSlice {
     /// All but its start.
     #[inline]
     pub(crate) fn write(&self, write_operations: impl FnOnce(&mut Vec<u8>), out: &mut Vec<u8>) {
-        if self.counts.attempts() > 0 {
-            put_masked(&self.counts, HAS_ATTEMPTS, out);
-            [self.first_after_ms, self.last_after_ms].into_iter().for_each(|it| put(it.into(), out));
-        } else {
-            put_counts(&self.counts, out);
-        }
-        put_sized(out, write_operations);
+        put_sized(out, |out| {
+            if self.counts.attempts() > 0 {
+                put_masked(&self.counts, HAS_ATTEMPTS, out);
+                [self.first_after_ms, self.last_after_ms].into_iter().for_each(|it| put(it.into(), out));
+            } else {
+                put_counts(&self.counts, out);
+            }
+            write_operations(out);
+        });
     }
 }
 
@@ -58,40 +67,37 @@ impl<'a> PackedSlice<'a> {
     #[inline]
     pub fn take(start_ms: i64, bytes: &mut &'a [u8]) -> Option<Self> {
         let all = Some(*bytes).filter(|all| !all.is_empty())?;
-        let mut mask = take(bytes);
-        if mask & HAS_ATTEMPTS != 0 {
-            take(bytes);
-        }
-        while mask != 0 {
-            take(bytes);
-            mask &= mask - 1;
-        }
-        let operations = take_bytes(bytes);
-        Some(Self { start_ms, bytes: &all[..all.len() - bytes.len()], operations })
+        take_bytes(bytes);
+        Some(Self { start_ms, bytes: &all[..all.len() - bytes.len()] })
     }
 
     #[inline]
-    pub fn unpack(mut self) -> WideSlice {
+    pub fn unpack(self) -> (WideSlice, SliceOperations<'a>) {
         let mut counts = [0; COUNTERS];
-        let [first_after_ms, last_after_ms] = add_masked(&mut self.bytes, &mut counts);
-        WideSlice { start_ms: self.start_ms, first_after_ms, last_after_ms, counts: Counts::from_array(counts) }
+        let ([first_after_ms, last_after_ms], operations) = self.read(|place, count| counts[place] = count);
+        let counts = Counts::from_array(counts);
+        (WideSlice { start_ms: self.start_ms, first_after_ms, last_after_ms, counts }, operations)
     }
 
     /// Adds its counters to a sum, and gives [`WideSlice::seen`].
     #[inline]
-    pub fn add_to(mut self, sum: &mut [u64; COUNTERS]) -> Seen {
-        seen(self.start_ms, add_masked(&mut self.bytes, sum))
+    pub fn add_to(self, sum: &mut [u64; COUNTERS]) -> (Seen, SliceOperations<'a>) {
+        let (after_ms, operations) = self.read(|place, count| sum[place] = sum[place].saturating_add(count));
+        (seen(self.start_ms, after_ms), operations)
     }
 
     #[inline]
-    pub fn used_names(mut self) -> u64 {
-        take(&mut self.operations)
+    pub fn operations(self) -> SliceOperations<'a> {
+        self.read(|_, _| {}).1
     }
 
-    #[inline]
-    pub fn operations(mut self, names: &'a [u8]) -> PackedOperations<'a> {
-        take(&mut self.operations);
-        PackedOperations { names: names.into(), rows: self.operations.into() }
+    #[inline(always)]
+    fn read(mut self, take_count: impl FnMut(usize, u64)) -> ([u32; 2], SliceOperations<'a>) {
+        let mut bytes = take_bytes(&mut self.bytes);
+        let has_attempts = take_masked(&mut bytes, take_count) & HAS_ATTEMPTS != 0;
+        let after_ms = if has_attempts { [take(&mut bytes) as u32, take(&mut bytes) as u32] } else { [0; 2] };
+        let used_names = if bytes.is_empty() { 0 } else { take(&mut bytes) };
+        (after_ms, SliceOperations { used_names, rows: bytes })
     }
 }
 
@@ -110,7 +116,7 @@ pub(crate) fn put_counts(counts: &Counts, out: &mut Vec<u8>) {
 #[inline]
 pub(crate) fn take_counts(bytes: &mut &[u8]) -> Counts {
     let mut counts = [0; COUNTERS];
-    add_masked(bytes, &mut counts);
+    take_masked(bytes, |place, count| counts[place] = count);
     Counts::from_array(counts)
 }
 
@@ -125,15 +131,14 @@ fn put_masked(counts: &Counts, flags: u64, out: &mut Vec<u8>) {
     }
 }
 
-/// Gives the times of attempts, or zeros.
-#[inline]
-fn add_masked(bytes: &mut &[u8], sum: &mut [u64; COUNTERS]) -> [u32; 2] {
+/// Gives the mask.
+#[inline(always)]
+fn take_masked(bytes: &mut &[u8], mut take_count: impl FnMut(usize, u64)) -> u64 {
     let all = take(bytes);
-    let mut mask = all & !HAS_ATTEMPTS;
+    let mut mask = all & (HAS_ATTEMPTS - 1);
     while mask != 0 {
-        let sum = &mut sum[mask.trailing_zeros() as usize];
-        *sum = sum.saturating_add(take(bytes));
+        take_count(mask.trailing_zeros() as usize, take(bytes));
         mask &= mask - 1;
     }
-    if all & HAS_ATTEMPTS == 0 { [0; 2] } else { [0; 2].map(|_| take(bytes) as u32) }
+    all
 }

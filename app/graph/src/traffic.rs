@@ -72,7 +72,7 @@ impl Snapshot {
         let is_wanted = |start_ms: i64| start_ms >= origin.probe_time(from_ms);
         if link.is_plain() {
             let slices = row.packed_slices().filter(|slice| is_wanted(slice.start_ms));
-            return slices.for_each(|slice| take(0, origin.app_time(slice.start_ms), slice.unpack().counts));
+            return slices.for_each(|slice| take(0, origin.app_time(slice.start_ms), slice.unpack().0.counts));
         }
         if link.borrowed.is_none() {
             let share = self.share(link);

@@ -3,19 +3,20 @@
 use std::ops::Range;
 
 use heddle_model::EncodedTraffic;
-use heddle_model::report::{Counts, MAX_SLICES, Traffic};
+use heddle_model::report::{COUNTERS, Counts, MAX_SLICES, SLICE_MS, Traffic};
 use smallvec::SmallVec;
 
-use crate::packed_slice::{PackedSlice, WideSlice, put_counts, take_counts};
-use crate::requests::{Names, pack_slice};
-use crate::varint::{put, put_bytes, put_signed, put_sized, take, take_bytes, take_signed};
+use crate::packed_slice::{PackedSlice, SliceOperations, WideSlice, put_counts, take_counts};
+use crate::requests::{Names, pack_slice, rest_row};
+use crate::varint::{put, put_bytes, put_signed, put_sized, take, take_bytes, take_signed, unzigzag};
 use crate::{PackedOperation, PackedOperations, PackedTimes, Protocols, Reading, Seen, Times, Totals};
 
 /// The longest name that DNS allows.
 const MAX_SERVER_NAME_BYTES: usize = 253;
 
-/// Varints: the totals, which most readers want alone; the [`Requests`]; and each [`PackedSlice`], after the time from
-/// the start of the one before. Times are on the probe's clock.
+/// Varints: the last sign of life; when the newest connection began; with their lengths, the rest of the totals,
+/// which most readers want alone, and the [`Requests`]; and each [`PackedSlice`], after the time from the start of the
+/// one before. Times are on the probe's clock.
 #[derive(Clone, Copy, PartialEq)]
 pub struct TrafficRow<'a>(pub &'a [u8]);
 
@@ -43,7 +44,15 @@ pub(crate) struct Scratch {
 impl<'a> TrafficRow<'a> {
     #[inline]
     pub fn totals(mut self) -> Totals {
-        self.take_head().0
+        if self.0.is_empty() {
+            return Totals::default();
+        }
+        let (last_ms, _, mut bytes) = self.take_head();
+        let (counts, mut next) = (take_counts(&mut bytes), || take(&mut bytes));
+        let [open, open_from_before, handed_on, rtt_sum_us, rtt_samples] = [next(), next(), next(), next(), next()];
+        let (protocols, first_ms) = (Protocols(next() as u32), last_ms.wrapping_sub(unzigzag(next())));
+        let seen = Seen { first_ms, last_ms };
+        Totals { counts, open, open_from_before, handed_on, rtt_sum_us, rtt_samples, timed: 0, seen, protocols }
     }
 
     /// When the newest connection began; 0 if unknown.
@@ -59,7 +68,7 @@ impl<'a> TrafficRow<'a> {
 
     #[inline]
     pub fn slices(self) -> impl Iterator<Item = WideSlice> {
-        self.packed_slices().map(PackedSlice::unpack)
+        self.packed_slices().map(|slice| slice.unpack().0)
     }
 
     #[inline]
@@ -74,9 +83,17 @@ impl<'a> TrafficRow<'a> {
         from_ms: i64,
     ) -> impl Iterator<Item = (WideSlice, PackedOperations<'a>)> {
         let (Requests { names, .. }, slices) = self.unpack();
-        slices
-            .filter(move |slice| slice.start_ms >= from_ms)
-            .map(move |slice| (slice.unpack(), slice.operations(names)))
+        slices.filter(move |slice| slice.start_ms >= from_ms).map(move |slice| {
+            let (slice, SliceOperations { used_names, rows }) = slice.unpack();
+            let rows = if used_names != 0 && rows.is_empty() { rest_row(&slice.counts).into() } else { rows.into() };
+            (slice, PackedOperations { names: names.into(), rows })
+        })
+    }
+
+    /// Whether it has more of any request than its counters.
+    pub fn has_operations(self) -> bool {
+        let Requests { times, names, .. } = self.unpack().0;
+        !times.is_empty() || !names.is_empty()
     }
 
     /// Of all its slices.
@@ -114,37 +131,33 @@ impl<'a> TrafficRow<'a> {
         let aged = aged.fold(Counts::default(), |sum, slice| sum.plus(slice.counts));
         let handed_on =
             (handed_on + open.saturating_sub(open_from_before)).saturating_sub(aged.opened.saturating_sub(aged.closed));
-        let mut totals = Totals { handed_on, protocols, ..sum(&slices).with_rtt(rtt_sum_us) };
+        let mut sum = Sum::default();
+        slices.iter().for_each(|slice| _ = sum.add(slice));
+        let mut totals = Totals { handed_on, protocols, ..sum.totals().with_rtt(rtt_sum_us) };
         totals.seen.first_ms = totals.seen.first_ms.min(seen.first_ms);
         let (mut sum, mut times, mut row) = (Times::default(), Vec::new(), Vec::new());
-        slices.iter().for_each(|slice| add_times(&mut sum, slice, 1));
+        slices.iter().for_each(|slice| add_times(&mut sum, slice.operations(), 1));
         sum.write(&mut times);
         write(&totals, totals.seen.last_ms, Requests { times: &times, ..requests }, &slices, &mut row);
         Reading::Packed(row)
     }
 
+    /// Its last sign of life, when its newest connection began, and the rest of its totals.
     #[inline]
-    fn take_head(&mut self) -> (Totals, i64) {
-        if self.0.is_empty() {
-            return (Totals::default(), 0);
-        }
-        let counts = take_counts(&mut self.0);
-        let [open, open_from_before, handed_on, rtt_sum_us, rtt_samples, protocols] = [0; 6].map(|_| take(&mut self.0));
+    fn take_head(&mut self) -> (i64, i64, &'a [u8]) {
         let last_ms = take_signed(&mut self.0);
-        let [first_ms, last_opened_ms] = [0; 2].map(|_| last_ms.wrapping_sub(take_signed(&mut self.0)));
-        let (seen, protocols, timed) = (Seen { first_ms, last_ms }, Protocols(protocols as u32), 0);
-        let totals =
-            Totals { counts, open, open_from_before, handed_on, rtt_sum_us, rtt_samples, timed, seen, protocols };
-        (totals, last_opened_ms)
+        (last_ms, last_ms.wrapping_sub(take_signed(&mut self.0)), take_bytes(&mut self.0))
     }
 
-    #[inline]
+    #[inline(always)]
     fn unpack(mut self) -> (Requests<'a>, impl Iterator<Item = PackedSlice<'a>>) {
-        let mut start_ms = self.take_head().0.seen.last_ms;
+        let mut start_ms = self.take_head().0;
         let mut parts = take_bytes(&mut self.0);
-        let [times, names, server_name, summed] = [0; 4].map(|_| take_bytes(&mut parts));
+        let mut next = || if parts.is_empty() { parts } else { take_bytes(&mut parts) };
+        let [times, names, server_name, summed] = [next(), next(), next(), next()];
         let slices = std::iter::from_fn(move || {
-            start_ms = start_ms.wrapping_add(take_signed(&mut self.0));
+            self.0.first()?;
+            start_ms = start_ms.wrapping_add(take_signed(&mut self.0)).wrapping_add(SLICE_MS);
             PackedSlice::take(start_ms, &mut self.0)
         });
         (Requests { times, names, server_name, summed }, slices)
@@ -167,19 +180,20 @@ impl<'a> TrafficRow<'a> {
         times.add_packed(PackedTimes(requests.times), 1);
         let mut slices = SmallVec::<[PackedSlice<'_>; 16]>::new();
         for slice in old {
-            if kept.contains(&slice.start_ms) { slices.push(slice) } else { add_times(times, &slice, -1) }
+            if kept.contains(&slice.start_ms) { slices.push(slice) } else { add_times(times, slice.operations(), -1) }
         }
         let surplus = (slices.len() + new.len()).saturating_sub(MAX_SLICES);
-        slices.drain(..surplus).for_each(|dropped| add_times(times, &dropped, -1));
+        slices.drain(..surplus).for_each(|dropped| add_times(times, dropped.operations(), -1));
 
-        names.keep(requests.names, slices.iter().fold(0, |used, it| used | it.used_names()));
+        let mut sum = Sum::default();
+        names.keep(requests.names, slices.iter().fold(0, |used, it| used | sum.add(it).used_names));
         packed.clear();
         for (slice, breakdown) in &new {
             slice.write(|out| pack_slice(&slice.counts, breakdown, names, out), packed);
         }
         let mut packed = &packed[..];
         slices.extend(new.iter().filter_map(|(slice, _)| PackedSlice::take(slice.start_ms, &mut packed)));
-        slices[slices.len() - new.len()..].iter().for_each(|added| add_times(times, added, 1));
+        slices[slices.len() - new.len()..].iter().for_each(|added| add_times(times, sum.add(added), 1));
 
         head.clear();
         times.write(head);
@@ -191,10 +205,21 @@ impl<'a> TrafficRow<'a> {
         let server_name = server_name.filter(|name| name.len() <= MAX_SERVER_NAME_BYTES).unwrap_or_default();
         let (open, open_from_before) = (open.into(), open_from_before.into());
         let protocols = classification.map(Protocols::from).unwrap_or_default();
-        let mut totals = Totals { open, open_from_before, protocols, ..sum(&slices) }.with_rtt(rtt_us.into());
+        let mut totals = Totals { open, open_from_before, protocols, ..sum.totals() }.with_rtt(rtt_us.into());
         let seen = [first_ms, last_opened_ms].into_iter().filter(|at_ms| *at_ms != 0);
         totals.seen = seen.map(Seen::at).fold(totals.seen, Seen::or);
         write(&totals, last_opened_ms, Requests { times, names, server_name, summed: &[] }, &slices, out);
+    }
+
+    /// With all its requests in the row of the rest, and no times.
+    pub(crate) fn write_without_operations(mut self, out: &mut Vec<u8>) {
+        let (whole, (requests, slices), mut before_ms) = (self.0, self.unpack(), self.take_head().0);
+        out.extend_from_slice(&whole[..whole.len() - self.0.len()]);
+        Requests { server_name: requests.server_name, ..Requests::default() }.write(out);
+        for (slice, _) in slices.map(PackedSlice::unpack) {
+            put_start(slice.start_ms, &mut before_ms, out);
+            slice.write(|out| pack_slice(&slice.counts, &[], &mut Names::default(), out), out);
+        }
     }
 
     /// Appends what, with `later`, gives this row back: less the sum of its times, and less those of its first slices
@@ -204,7 +229,7 @@ impl<'a> TrafficRow<'a> {
             return;
         }
         let mut after_head = self;
-        let mut before_ms = after_head.take_head().0.seen.last_ms;
+        let mut before_ms = after_head.take_head().0;
         put_bytes(&self.0[..self.0.len() - after_head.0.len()], out);
         let ((requests, slices), (later_requests, mut later_slices)) = (self.unpack(), later.unpack());
         let has_own_names = requests.names != later_requests.names;
@@ -217,7 +242,7 @@ impl<'a> TrafficRow<'a> {
         let mut rest = &[][..];
         put_sized(out, |out| {
             for slice in slices.by_ref() {
-                put_signed(slice.start_ms.wrapping_sub(std::mem::replace(&mut before_ms, slice.start_ms)), out);
+                put_start(slice.start_ms, &mut before_ms, out);
                 if slice.start_ms >= later_ms {
                     rest = self.from(slice);
                     break;
@@ -283,7 +308,7 @@ impl Reading {
         let (mut starts, mut packed) = (Vec::new(), Vec::new());
         for (slice, times) in points {
             let write = |times: &Times, out: &mut Vec<u8>| {
-                out.push(1);
+                put(1, out);
                 PackedOperation::write((0, 0, 0), std::iter::empty(), |out| times.write(out), out);
             };
             slice.write(|out| times.into_iter().for_each(|times| write(times, out)), &mut packed);
@@ -300,35 +325,55 @@ impl Reading {
 }
 
 #[inline]
-fn add_times(sum: &mut Times, slice: &PackedSlice<'_>, sign: i64) {
-    slice.operations(&[]).rows().for_each(|row| sum.add_packed(row.times, sign));
+fn add_times(sum: &mut Times, operations: SliceOperations<'_>, sign: i64) {
+    PackedOperation::all_in(operations.rows).for_each(|row| sum.add_packed(row.times, sign));
 }
 
-fn sum(slices: &[PackedSlice<'_>]) -> Totals {
-    let (mut counts, mut seen) = (Counts::default().to_array(), Seen::default());
-    slices.iter().for_each(|slice| seen = seen.or(slice.add_to(&mut counts)));
-    Totals { counts: Counts::from_array(counts), seen, ..Totals::default() }
+/// Of the counters of some slices.
+#[derive(Default)]
+struct Sum([u64; COUNTERS], Seen);
+
+impl Sum {
+    #[inline]
+    fn add<'a>(&mut self, slice: &PackedSlice<'a>) -> SliceOperations<'a> {
+        let (seen, operations) = slice.add_to(&mut self.0);
+        self.1 = self.1.or(seen);
+        operations
+    }
+
+    fn totals(&self) -> Totals {
+        Totals { counts: Counts::from_array(self.0), seen: self.1, ..Totals::default() }
+    }
+}
+
+/// Where slices follow one another with no gap, it takes one byte.
+#[inline]
+fn put_start(start_ms: i64, before_ms: &mut i64, out: &mut Vec<u8>) {
+    put_signed(start_ms.wrapping_sub(std::mem::replace(before_ms, start_ms)).wrapping_sub(SLICE_MS), out);
 }
 
 fn write(totals: &Totals, last_opened_ms: i64, requests: Requests<'_>, slices: &[PackedSlice<'_>], out: &mut Vec<u8>) {
     let Totals { counts, open, open_from_before, handed_on, rtt_sum_us, rtt_samples, seen, protocols, .. } = *totals;
-    put_counts(&counts, out);
-    [open, open_from_before, handed_on, rtt_sum_us, rtt_samples, protocols.0.into()]
-        .into_iter()
-        .for_each(|it| put(it, out));
     let mut before_ms = seen.last_ms;
     put_signed(before_ms, out);
-    [seen.first_ms, last_opened_ms].into_iter().for_each(|it| put_signed(before_ms.wrapping_sub(it), out));
+    put_signed(before_ms.wrapping_sub(last_opened_ms), out);
+    put_sized(out, |out| {
+        put_counts(&counts, out);
+        for value in [open, open_from_before, handed_on, rtt_sum_us, rtt_samples, protocols.0.into()] {
+            put(value, out);
+        }
+        put_signed(before_ms.wrapping_sub(seen.first_ms), out);
+    });
     requests.write(out);
     for slice in slices {
-        put_signed(slice.start_ms.wrapping_sub(std::mem::replace(&mut before_ms, slice.start_ms)), out);
+        put_start(slice.start_ms, &mut before_ms, out);
         out.extend_from_slice(slice.bytes);
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use heddle_model::report::{COUNTERS, Slice, TrafficUpdate};
+    use heddle_model::report::{Slice, TrafficUpdate};
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
 

@@ -25,11 +25,16 @@ pub fn take(bytes: &mut &[u8]) -> u64 {
             *bytes = rest;
             u64::from(high) << 14 | u64::from(middle & 0x7f) << 7 | u64::from(low & 0x7f)
         }
-        _ => take_long(bytes),
+        _ => {
+            let value;
+            (value, *bytes) = take_long(bytes);
+            value
+        }
     }
 }
 
-fn take_long(bytes: &mut &[u8]) -> u64 {
+/// It gives the rest back, so that a caller's bytes can stay in registers.
+fn take_long(mut bytes: &[u8]) -> (u64, &[u8]) {
     let (mut value, mut shift) = (0, 0_u32);
     while let Some(&byte) = bytes.split_off_first() {
         value |= u64::from(byte & 0x7f).wrapping_shl(shift);
@@ -38,7 +43,7 @@ fn take_long(bytes: &mut &[u8]) -> u64 {
         }
         shift = shift.wrapping_add(7);
     }
-    value
+    (value, bytes)
 }
 
 /// So that a small negative number is short too.
@@ -57,7 +62,7 @@ pub fn put_signed(value: i64, bytes: &mut Vec<u8>) {
     put(zigzag(value), bytes);
 }
 
-#[inline]
+#[inline(always)]
 pub fn take_signed(bytes: &mut &[u8]) -> i64 {
     unzigzag(take(bytes))
 }
@@ -86,7 +91,7 @@ pub fn put_sized(bytes: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn take_bytes<'a>(bytes: &mut &'a [u8]) -> &'a [u8] {
     let length = take(bytes);
     let (content, rest) = bytes.split_at(length.min(bytes.len() as u64) as usize);

@@ -100,6 +100,18 @@ fn the_server_reads_for_a_client_whose_probe_does_not() {
 }
 
 #[test]
+fn a_large_map_keeps_only_the_counts_of_what_a_clients_probe_reads() {
+    let world = &mut World::shop();
+    (0..500).for_each(|number| world.add_probe(World::hello(&format!("idle-{number}"))));
+    world.remove("node2", |key| matches!(key, Key::Flow(_)));
+    arrives_from(world, "10.1.1.10", &http(&[PAGE]));
+    assert_eq!(counts(&world.edge(Pods, "web-1", "api-2")), (3, None));
+    world.put("node1", Source { state: SourceState::Unused.into(), ..Source::ok("requests", "") });
+    let details = world.edge(Pods, "web-1", "api-2");
+    assert_eq!((counts(&details), operation_counts(&details)), ((3, Some((60, 0))), vec![("", 60)]));
+}
+
+#[test]
 fn a_published_port_counts_each_request_once_by_nat_or_by_docker_proxy() {
     let world = &mut docker_hosts();
     let ports = vec![Port { port: 80, host_port: 8080, ..Port::default() }];

@@ -64,11 +64,31 @@ impl Names {
 /// Writes a bit for each slot that it uses, and then its rows; or nothing, if it has nothing to do with requests.
 /// What `breakdown` does not account for, which is all if it is empty or malformed, counts in the row of the rest.
 pub fn pack_slice(counts: &Counts, breakdown: &[u8], names: &mut Names, out: &mut Vec<u8>) {
-    let counted = [counts.requests + counts.messages, counts.unanswered, counts.request_errors];
-    let mut try_pack = |encoded: &[u8]| Encoded::read(encoded)?.pack(counted, names, out);
-    let packed =
-        try_pack(breakdown).or_else(|| try_pack(&regular(&Breakdown::decode(breakdown).ok()?).encode_to_vec()));
-    packed.or_else(|| try_pack(&[]));
+    let mut try_pack = |encoded: &[u8]| Encoded::read(encoded)?.pack(counted(counts), names, out);
+    let packed = Some(breakdown).filter(|it| !it.is_empty()).and_then(|breakdown| {
+        try_pack(breakdown).or_else(|| try_pack(&regular(&Breakdown::decode(breakdown).ok()?).encode_to_vec()))
+    });
+    if packed.is_none() && counted(counts) != [0; 3] {
+        put(1, out);
+    }
+}
+
+/// The one row of a slice that [`pack_slice`] gave no rows, though it has requests.
+pub fn rest_row(counts: &Counts) -> Vec<u8> {
+    let mut row = Vec::new();
+    write_rest(counted(counts), Buckets::default(), &mut row);
+    row
+}
+
+/// Requests and messages, unanswered requests, and errors.
+#[inline]
+fn counted(counts: &Counts) -> [u64; 3] {
+    [counts.requests + counts.messages, counts.unanswered, counts.request_errors]
+}
+
+fn write_rest([all, unanswered, errors]: [u64; 3], turns: Buckets<'_>, out: &mut Vec<u8>) {
+    let errors = [(OTHER_STATUS.as_bytes(), true, errors as i64)].into_iter();
+    PackedOperation::write((0, all as i64, unanswered as i64), errors, |out| turns.write(TURNS, out), out);
 }
 
 fn regular(given: &Breakdown) -> Breakdown {
@@ -149,8 +169,7 @@ impl<'a> Encoded<'a> {
         Some(it)
     }
 
-    /// `counted` are the slice's requests and messages, unanswered requests, and errors. It writes nothing if it has
-    /// more than those.
+    /// It writes nothing if it has more than was [`counted`].
     fn pack(&self, counted: [u64; 3], names: &mut Names, out: &mut Vec<u8>) -> Option<()> {
         let [mut all, mut unanswered, mut errors] = counted;
         for row in &self.operations {
@@ -165,18 +184,11 @@ impl<'a> Encoded<'a> {
         put(slots.iter().fold(1, |used, slot| used | 1 << slot), out);
         for (row, slot) in self.operations.iter().zip(slots) {
             let statuses = row.statuses.iter().map(|&(code, is_error, count)| (code, is_error, clamped(count)));
-            let times = |out: &mut _| PackedTimes::write(row.times.iter(), out);
+            let times = |out: &mut _| row.times.write(0, out);
             PackedOperation::write((slot, row.count as i64, row.unanswered as i64), statuses, times, out);
         }
         if has_rest {
-            let errors = [(OTHER_STATUS.as_bytes(), true, errors as i64)].into_iter();
-            let turns = self.turns.iter().map(|(index, count)| (TURNS + index, count));
-            PackedOperation::write(
-                (0, all as i64, unanswered as i64),
-                errors,
-                |out| PackedTimes::write(turns, out),
-                out,
-            );
+            write_rest([all, unanswered, errors], self.turns, out);
         }
         Some(())
     }
@@ -229,7 +241,29 @@ impl<'a> Buckets<'a> {
             }
             _ => None,
         })?;
-        buckets.iter().is_sorted_by(|a, b| a.0 < b.0).then_some(buckets)
+        let is_sorted = match buckets.short() {
+            Some(all) => all.clone().zip(all.skip(1)).fold(true, |is_sorted, (a, b)| is_sorted & (a.0 < b.0)),
+            None => buckets.iter().is_sorted_by(|a, b| a.0 < b.0),
+        };
+        is_sorted.then_some(buckets)
+    }
+
+    /// `offset` is added to each index.
+    #[inline]
+    fn write(self, offset: usize, out: &mut Vec<u8>) {
+        let moved = |(index, count)| (offset + index, count);
+        match self.short() {
+            Some(all) => PackedTimes::write(all.map(moved), out),
+            None => PackedTimes::write(self.iter().map(moved), out),
+        }
+    }
+
+    /// As [`Buckets::iter`], if each takes two bytes, as those with counts under 64 do. They are read with no branch.
+    #[inline]
+    fn short(self) -> Option<impl Iterator<Item = (usize, i64)> + Clone> {
+        let (pairs, []) = self.0.as_chunks() else { return None };
+        let are_short = pairs.iter().fold(true, |all, pair| all & (u16::from_le_bytes(*pair) & 0x8080 == 0x80));
+        are_short.then(|| pairs.iter().map(|[low, high]| (usize::from(low & 0x7f | high << 7), i64::from(high >> 1))))
     }
 
     #[inline]

@@ -14,7 +14,7 @@ mod verdicts;
 
 use heddle_model::report::Counts;
 
-pub(crate) use intake::{Names, pack_slice};
+pub(crate) use intake::{Names, pack_slice, rest_row};
 pub use operations::{Operation, Operations, PackedOperation, PackedOperations, Status};
 pub use protocols::Protocols;
 pub use shares::{Borrowed, Carriers};

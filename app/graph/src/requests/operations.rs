@@ -36,20 +36,7 @@ pub struct PackedOperation<'a> {
 impl PackedOperations<'_> {
     #[inline]
     pub fn rows(&self) -> impl Iterator<Item = PackedOperation<'_>> {
-        let mut bytes = &*self.rows;
-        std::iter::from_fn(move || {
-            bytes.first()?;
-            let (head, count) = (take(&mut bytes), take_signed(&mut bytes));
-            let (unanswered, statuses) =
-                if head & 1 == 1 { (take_signed(&mut bytes), take_bytes(&mut bytes)) } else { (0, &[][..]) };
-            Some(PackedOperation {
-                slot: head >> 1,
-                count,
-                unanswered,
-                statuses,
-                times: PackedTimes(take_bytes(&mut bytes)),
-            })
-        })
+        PackedOperation::all_in(&self.rows)
     }
 
     #[inline]
@@ -68,6 +55,17 @@ impl PackedOperations<'_> {
 }
 
 impl<'a> PackedOperation<'a> {
+    #[inline]
+    pub(crate) fn all_in(mut bytes: &'a [u8]) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            bytes.first()?;
+            let (head, count) = (take(&mut bytes), take_signed(&mut bytes));
+            let (unanswered, statuses) =
+                if head & 1 == 1 { (take_signed(&mut bytes), take_bytes(&mut bytes)) } else { (0, &[][..]) };
+            Some(Self { slot: head >> 1, count, unanswered, statuses, times: PackedTimes(take_bytes(&mut bytes)) })
+        })
+    }
+
     /// Varints: the slot, with a bit for whether all went well; the count; unless all went well, the unanswered and
     /// the statuses; and the times.
     #[inline]

@@ -11,6 +11,8 @@ use crate::varint::{put, take, unzigzag, zigzag};
 /// The buckets of a [`Histogram`] of requests come first, and from here those of one of turns.
 pub(crate) const TURNS: usize = 256;
 const BUCKETS: usize = 2 * TURNS;
+/// In buckets, of which this many span times from 1 ms to a minute.
+const LONGEST_DENSE: usize = 128;
 /// A sum makes room for this many buckets at a time.
 const GROWTH: usize = 32;
 
@@ -38,6 +40,7 @@ impl Width {
     #[inline]
     fn of(length: usize, filled: usize, bits: i64) -> Option<Self> {
         match bits {
+            _ if length > LONGEST_DENSE => None,
             1..16 if length <= 2 * filled + 2 => Some(Self::Nibble),
             1..256 if length <= filled + filled / 4 => Some(Self::Byte),
             _ => None,
@@ -55,16 +58,18 @@ impl<'a> PackedTimes<'a> {
     #[inline]
     pub(crate) fn write(buckets: impl Iterator<Item = (usize, i64)> + Clone, out: &mut Vec<u8>) {
         let Some((first, _)) = buckets.clone().next() else { return };
-        let (last, filled, bits) =
-            buckets.clone().fold((0, 0, 0), |(_, filled, bits), (index, count)| (index, filled + 1, bits | count));
-        let length = last - first + 1;
+        let (mut counts, mut length, mut filled, mut bits) = ([0_u8; LONGEST_DENSE], 0, 0, 0);
+        buckets.clone().for_each(|(index, count)| {
+            counts[(index - first) % LONGEST_DENSE] = count as u8;
+            (length, filled, bits) = (index - first + 1, filled + 1, bits | count);
+        });
         let Some(width) = Width::of(length, filled, bits) else { return Self::write_sparse(buckets, out) };
         out.extend_from_slice(&width.head(first));
-        let (start, halves) = (out.len(), usize::from(width == Width::Nibble));
-        out.resize(start + ((length + halves) >> halves), 0);
-        let counts = &mut out[start..];
-        for (place, count) in buckets.map(|(index, count)| (index - first, count as u8)) {
-            counts[place >> halves] |= count << (4 * (place & halves));
+        match width {
+            Width::Byte => out.extend_from_slice(&counts[..length]),
+            Width::Nibble => {
+                out.extend(counts.as_chunks().0[..length.div_ceil(2)].iter().map(|[low, high]| low | high << 4))
+            }
         }
     }
 
