@@ -7,10 +7,12 @@ use prost::bytes::Bytes;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint};
 use prost::{DecodeError, Message};
 
-use crate::report::{Slice, Traffic, TrafficUpdate};
+use crate::report::{Classification, Slice, Traffic, TrafficUpdate};
+use crate::varint;
 
 const TRAFFIC_OF_UPDATE: u32 = 1;
 const SLICES_OF_TRAFFIC: u32 = 5;
+const CLASSIFICATION_OF_TRAFFIC: u32 = 7;
 const BREAKDOWN_OF_SLICE: u32 = 11;
 
 /// A [`TrafficUpdate`] that is known to be well formed, but for its breakdowns.
@@ -28,12 +30,12 @@ impl EncodedTraffic {
     /// `update` must be a part of `frame`.
     pub(crate) fn check(update: &[u8], frame: &Bytes) -> Result<Self, DecodeError> {
         let mut traffic = &update[..0];
-        let TrafficUpdate { keep_from_ms, .. } = decode_but(update, TRAFFIC_OF_UPDATE, |it| {
+        let TrafficUpdate { keep_from_ms, .. } = decode_but(update, [TRAFFIC_OF_UPDATE], |_, it| {
             traffic = it;
             Ok(())
         })?;
         let (mut first_ms, mut has_breakdowns) = (None, false);
-        let head = read(traffic, |slice, breakdown| {
+        let (head, _) = read(traffic, |slice, breakdown| {
             first_ms.get_or_insert(slice.start_ms);
             has_breakdowns |= !breakdown.is_empty();
         })?;
@@ -50,9 +52,10 @@ impl EncodedTraffic {
         size_of::<Self>() + self.bytes.len()
     }
 
-    /// Gives each slice apart from its encoded breakdown, which may be empty or malformed, and then all the rest.
+    /// Gives each slice apart from its encoded breakdown, which may be empty or malformed, and then all the rest,
+    /// with its classification apart.
     #[inline]
-    pub fn read<'a>(&'a self, mut take: impl FnMut(&Slice, &'a [u8])) -> Traffic {
+    pub fn read<'a>(&'a self, mut take: impl FnMut(&Slice, &'a [u8])) -> (Traffic, Classification) {
         let take = |slice: &Slice, breakdown| take(slice, if self.has_breakdowns { breakdown } else { &[] });
         read(&self.bytes, take).expect("it was read when it was checked")
     }
@@ -66,31 +69,55 @@ impl From<&TrafficUpdate> for EncodedTraffic {
 }
 
 #[inline]
-fn read<'a>(traffic: &'a [u8], mut take: impl FnMut(&Slice, &'a [u8])) -> Result<Traffic, DecodeError> {
-    decode_but(traffic, SLICES_OF_TRAFFIC, |slice| {
-        let mut breakdown = &[][..];
-        let slice = decode_but(slice, BREAKDOWN_OF_SLICE, |it| {
-            breakdown = it;
-            Ok(())
-        })?;
+fn read<'a>(
+    traffic: &'a [u8],
+    mut take: impl FnMut(&Slice, &'a [u8]),
+) -> Result<(Traffic, Classification), DecodeError> {
+    let mut classification = Classification::default();
+    let traffic = decode_but(traffic, [SLICES_OF_TRAFFIC, CLASSIFICATION_OF_TRAFFIC], |tag, bytes| {
+        if tag == CLASSIFICATION_OF_TRAFFIC {
+            return classification.merge(bytes);
+        }
+        let (mut slice, mut breakdown) = (Slice::default(), &[][..]);
+        if read_usual(bytes, &mut slice, &mut breakdown).is_none() {
+            slice = decode_but(bytes, [BREAKDOWN_OF_SLICE], |_, it| {
+                breakdown = it;
+                Ok(())
+            })?;
+        }
         take(&slice, breakdown);
         Ok(())
-    })
+    })?;
+    Ok((traffic, classification))
 }
 
-/// Decodes a message but for one field, which holds messages. Each of those goes to `take` as it is.
+/// Several times as fast as prost, for a slice that has no field but those known here. Absent for any other.
 #[inline]
-pub(crate) fn decode_but<'a, M: Message + Default>(
+fn read_usual<'a>(mut bytes: &'a [u8], slice: &mut Slice, breakdown: &mut &'a [u8]) -> Option<()> {
+    while !bytes.is_empty() {
+        let (key, number) = (varint::take_whole(&mut bytes)?, varint::take_whole(&mut bytes)?);
+        if key == u64::from(BREAKDOWN_OF_SLICE) << 3 | WireType::LengthDelimited as u64 {
+            *breakdown = bytes.split_off(..number.try_into().ok()?)?;
+        } else {
+            slice.set_number(Some(key >> 3).filter(|_| key & 7 == WireType::Varint as u64)?, number)?;
+        }
+    }
+    Some(())
+}
+
+/// Decodes a message but for some fields, which hold messages. Each of those goes to `take` as it is, with its tag.
+#[inline]
+pub(crate) fn decode_but<'a, M: Message + Default, const N: usize>(
     mut bytes: &'a [u8],
-    left_out: u32,
-    mut take: impl FnMut(&'a [u8]) -> Result<(), DecodeError>,
+    left_out: [u32; N],
+    mut take: impl FnMut(u32, &'a [u8]) -> Result<(), DecodeError>,
 ) -> Result<M, DecodeError> {
     let mut message = M::default();
     while !bytes.is_empty() {
         let (tag, wire_type) = decode_key(&mut bytes)?;
-        match (tag == left_out).then(|| split_content(wire_type, bytes)).flatten() {
+        match left_out.contains(&tag).then(|| split_content(wire_type, bytes)).flatten() {
             Some((content, rest)) => {
-                take(content)?;
+                take(tag, content)?;
                 bytes = rest;
             }
             None => message.merge_field(tag, wire_type, &mut bytes, DecodeContext::default())?,
@@ -124,20 +151,32 @@ mod tests {
     #[test]
     fn it_reads_as_the_update_that_was_sent() {
         let (encoded, mut slices) = (EncodedTraffic::from(&update()), Vec::new());
-        let head = encoded.read(|slice, breakdown| {
+        let (head, classification) = encoded.read(|slice, breakdown| {
             let breakdown = (!breakdown.is_empty()).then(|| Breakdown::decode(breakdown).unwrap().into());
             slices.push(Slice { breakdown, ..slice.clone() });
         });
-        let read = TrafficUpdate { traffic: Traffic { slices, ..head }, keep_from_ms: encoded.keep_from_ms };
+        let traffic = Traffic { slices, classification: Some(classification.into()), ..head };
+        let read = TrafficUpdate { traffic, keep_from_ms: encoded.keep_from_ms };
         assert_eq!((read, encoded.earliest_ms(), encoded.has_breakdowns), (update(), 7, true));
+    }
+
+    #[test]
+    fn a_counter_that_is_newer_than_the_app_is_passed_over() {
+        let frame = Bytes::from_static(&[1 << 3 | 2, 9, 5 << 3 | 2, 7, 1 << 3, 9, 0xf8, 0x01, 1, 4 << 3, 2]);
+        let mut slices = Vec::new();
+        EncodedTraffic::check(&frame, &frame).unwrap().read(|slice, _| slices.push(slice.clone()));
+        assert_eq!(slices, [Slice { start_ms: 9, opened: 2, ..Slice::default() }]);
     }
 
     #[test]
     fn one_that_is_cut_short_or_mistyped_is_refused() {
         let whole = update().encode_to_vec();
-        for broken in
-            [&whole[..whole.len() - 5], &[1 << 3 | 2, 2, 5 << 3, 1], &[1 << 3 | 2, 4, 5 << 3 | 2, 2, 11 << 3, 1]]
-        {
+        for broken in [
+            &whole[..whole.len() - 5],
+            &[1 << 3 | 2, 2, 5 << 3, 1],
+            &[1 << 3 | 2, 4, 5 << 3 | 2, 2, 11 << 3, 1],
+            &[1 << 3 | 2, 4, 5 << 3 | 2, 2, 4 << 3, 0x80],
+        ] {
             let frame = Bytes::copy_from_slice(broken);
             assert!(EncodedTraffic::check(&frame, &frame).is_err(), "{broken:?}");
         }

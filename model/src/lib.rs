@@ -19,6 +19,7 @@ pub mod outbox;
 mod received;
 pub mod report;
 mod shared;
+pub mod varint;
 pub mod weight;
 pub mod wire;
 

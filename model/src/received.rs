@@ -69,7 +69,7 @@ impl Received {
             return Ok(());
         }
         let mut traffic = None;
-        let mut entry: Entry = decode_but(bytes, TRAFFIC_OF_ENTRY, |update| {
+        let mut entry: Entry = decode_but(bytes, [TRAFFIC_OF_ENTRY], |_, update| {
             traffic = Some(EncodedTraffic::check(update, frame)?);
             Ok(())
         })?;

@@ -16,10 +16,7 @@ use super::topic::Topic;
 use crate::Clue;
 use crate::ingest::{Event, Update};
 
-/// Most of a large map's work is for operations and response times. Without those of frames that come this late, an
-/// app that is short of CPU catches up, and still counts every request.
-const SHED_AFTER_MS: i64 = 5_000;
-/// With up to this many probes, a delay is a passing one, and nothing is given up for it.
+/// In probes.
 const LARGE_MAP: usize = 500;
 
 #[derive(Default)]
@@ -133,7 +130,6 @@ impl Facts {
     }
 
     fn update(&mut self, mut update: Update) {
-        let is_large = self.probes.len() > LARGE_MAP;
         let (id, key) = (&update.hello.probe, ElectionKey::of(&update.hello));
         if update.snapshot && !self.probes.contains_key(id) {
             let table = Table::new(self.free_tables.pop().unwrap_or(self.probes.len() as u32));
@@ -147,11 +143,6 @@ impl Facts {
         };
         let Some(probe) = self.probes.get_mut(id).filter(current) else { return };
         probe.heard(update.sent_ms, update.arrival);
-        if is_large && probe.late_ms >= SHED_AFTER_MS {
-            for (_, traffic) in update.traffic.iter_mut().filter(|(_, it)| it.has_breakdowns) {
-                (traffic.has_breakdowns, probe.shed_ms) = (false, Some(update.arrival.received_ms));
-            }
-        }
         let mut removals = update.removals;
         if update.snapshot {
             (probe.epoch, probe.connected) = (update.epoch, true);

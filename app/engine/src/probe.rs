@@ -45,8 +45,6 @@ pub struct Probe {
     pub skew_ms: i64,
     /// How long its last frame had waited for the app.
     pub late_ms: i64,
-    /// When a frame of its last came so late that its operations and response times were left out.
-    pub shed_ms: Option<i64>,
     pub(super) epoch: u64,
     pub(super) table: Table,
     /// Until then, its table also holds the last traffic of the run that it replaced.
@@ -85,7 +83,6 @@ impl Probe {
             connected: true,
             skew_ms: 0,
             late_ms: 0,
-            shed_ms: None,
             epoch: 0,
             table,
             inherits_until_ms: None,

@@ -2,7 +2,6 @@
 
 use heddle_graph::Origin;
 use heddle_graph::roster::STALE_AFTER_MS;
-use heddle_model::report::WINDOW_MS;
 use heddle_schema::words;
 
 use super::scene::elected;
@@ -16,30 +15,15 @@ fn about_the_app(cause: &str) -> Suspicion {
 }
 
 pub fn behind(scene: &Scene) -> Vec<Suspicion> {
-    let live = || elected(scene.facts).filter(|(origin, _)| !origin.stale).map(|(_, probe)| probe);
-    let late_ms = live().map(|probe| probe.late_ms).max().filter(|ms| *ms >= STALE_AFTER_MS);
-    let shed = live().filter(|probe| probe.shed_ms.is_some_and(|at_ms| scene.now_ms - at_ms < WINDOW_MS)).count();
-    let evidence = Vec::from_iter(
-        [
-            late_ms.map(|ms| format!("Some reports are read {} after they were sent.", words::duration(ms))),
-            (shed > 0).then(|| {
-                format!(
-                    "Of {shed} probes, some requests of the last minute are counted without their operations and times."
-                )
-            }),
-        ]
-        .into_iter()
-        .flatten(),
-    );
-    let suspicion = |evidence| Suspicion {
-        message:
-            "The app cannot keep up with its probes, so the map is late or less detailed, and a fault may be missed."
-                .into(),
-        evidence,
+    let live = elected(scene.facts).filter(|(origin, _)| !origin.stale);
+    let late_ms = live.map(|(_, probe)| probe.late_ms).max().filter(|ms| *ms >= STALE_AFTER_MS);
+    let suspicion = |late_ms| Suspicion {
+        message: "The app cannot keep up with its probes, so the map is late, and a fault may be missed.".into(),
+        evidence: vec![format!("Some reports are read {} after they were sent.", words::duration(late_ms))],
         remedy: "Give the app more CPU, or have probes report less, with --requests totals or --requests off.".into(),
         ..about_the_app("")
     };
-    (!evidence.is_empty()).then_some(evidence).map(suspicion).into_iter().collect()
+    late_ms.map(suspicion).into_iter().collect()
 }
 
 pub fn paused(scene: &Scene) -> Vec<Suspicion> {

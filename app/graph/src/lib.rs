@@ -35,7 +35,6 @@ mod totals;
 mod traffic;
 mod traffic_row;
 mod troubles;
-pub mod varint;
 
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
@@ -52,7 +51,7 @@ pub use fact::{Fact, FactId, Origin, Stored};
 pub use lapse::{Lapse, LapseCause};
 pub use link::{Addresses, End, Hop, Leg, Link, Via};
 pub use links::FlowChange;
-pub use members::{Members, Summary, has_members};
+pub use members::{FETCHED_AT_ONCE, Members, Summary, has_members};
 pub use meters::{MeterId, Meters, Reading, UsageRow};
 pub use multiset::Multiset;
 pub use node::{ELSEWHERE_SUBKIND, Level, Node, Place, REMOVED, State, Zone};

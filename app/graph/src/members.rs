@@ -1,12 +1,17 @@
 //! What a node's members add up to: their states, and what they use.
 
+use std::hint::black_box;
 use std::sync::Arc;
 
 use heddle_model::report::Usage;
 use heddle_model::{Kind, NodeId};
 use heddle_schema::{Condition, Severity};
+use smallvec::SmallVec;
 
 use crate::{MeterId, Node, Snapshot, UsageRow};
+
+/// How many nodes to give [`Snapshot::fetch_meters`].
+pub const FETCHED_AT_ONCE: usize = 64;
 
 /// The states of a node's [counted members](Snapshot::counted_members).
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
@@ -37,16 +42,19 @@ pub fn has_members(kind: Kind) -> bool {
 impl Snapshot {
     /// The members that a node's metrics add up: none of them is inside another.
     pub fn counted_members(&self, id: NodeId) -> impl Iterator<Item = &Arc<Node>> {
-        let kind = id.kind();
-        let kinds: &[Kind] = match kind {
+        self.members_that_may_count(id).filter(move |it| {
+            !it.transient && (id.kind() != Kind::Host || it.id.kind() == Kind::Pod || it.place.pod.is_none())
+        })
+    }
+
+    /// It reads none of them.
+    fn members_that_may_count(&self, id: NodeId) -> impl Iterator<Item = &Arc<Node>> {
+        let kinds: &[Kind] = match id.kind() {
             Kind::Host => &[Kind::Container, Kind::Pod],
-            _ if has_members(kind) => &[Kind::Process, Kind::Container, Kind::Pod],
+            kind if has_members(kind) => &[Kind::Process, Kind::Container, Kind::Pod],
             _ => &[],
         };
-        let members = kinds.iter().flat_map(move |of| self.members_of_kind(id, *of)).map(|(_, member)| member);
-        members.filter(move |it| {
-            !it.transient && (kind != Kind::Host || it.id.kind() == Kind::Pod || it.place.pod.is_none())
-        })
+        kinds.iter().flat_map(move |of| self.members_of_kind(id, *of)).map(|(_, member)| member)
     }
 
     pub fn member_states(&self, id: NodeId) -> Members {
@@ -76,9 +84,14 @@ impl Snapshot {
         node.meters.iter().chain(members.flat_map(|member| &member.meters)).map(|meter| UsageRow(self.row(*meter)))
     }
 
-    /// Brings these meters into the processor's cache.
-    pub fn fetch_meters<'a>(&self, meters: impl Iterator<Item = &'a MeterId>) {
-        meters.for_each(|meter| _ = std::hint::black_box(self.row(*meter).first().copied()));
+    /// Brings these nodes' meters into the processor's cache, which a large map does not fit in. In each short pass
+    /// the misses overlap, where the real work would wait for each in turn.
+    pub fn fetch_meters(&self, nodes: &[&Arc<Node>]) {
+        let meters = SmallVec::<[MeterId; FETCHED_AT_ONCE]>::from_iter(nodes.iter().flat_map(|it| &it.meters).copied());
+        let tables = || meters.iter().filter_map(|meter| Some((self.meters.get(meter.table)?, meter.row)));
+        tables().for_each(|(table, row)| _ = black_box(table.page(row).is_some()));
+        tables().for_each(|(table, row)| _ = black_box(table.row(row).len()));
+        tables().for_each(|(table, row)| _ = black_box(table.row(row).first().copied()));
     }
 
     #[inline]
@@ -87,7 +100,13 @@ impl Snapshot {
         match self.summary(node.id) {
             _ if !has_members(node.id.kind()) => node.meters.iter().filter_map(latest).reduce(Usage::plus),
             Some(summary) if node.id.kind() != Kind::Host => summary.usage,
-            _ => self.meters_of(node).filter_map(UsageRow::latest).reduce(Usage::plus),
+            _ if node.id.kind() == Kind::Host => node.meters.iter().filter_map(latest).reduce(Usage::plus),
+            _ => {
+                let members = Vec::from_iter(self.members_that_may_count(node.id));
+                let batches = members.chunks(FETCHED_AT_ONCE).inspect(|batch| self.fetch_meters(batch));
+                let meters = batches.flatten().filter(|it| !it.transient).flat_map(|member| &member.meters);
+                node.meters.iter().chain(meters).filter_map(latest).reduce(Usage::plus)
+            }
         }
     }
 

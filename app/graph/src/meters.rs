@@ -10,7 +10,7 @@ use heddle_model::report::Usage;
 
 use crate::TrafficRow;
 use crate::traffic_row::Scratch;
-use crate::varint::{put_signed, take_signed};
+use heddle_model::varint::{put_signed, take_signed};
 
 /// Once one probe's pages are this large, new slices keep only the counts of their requests. A busy host has 1 MiB.
 const MOST_BYTES_WITH_OPERATIONS: usize = 32 << 20;
@@ -65,7 +65,7 @@ impl Meters {
     }
 
     #[inline]
-    fn page(&self, row: u32) -> Option<&[u8]> {
+    pub(crate) fn page(&self, row: u32) -> Option<&[u8]> {
         self.pages.get(row as usize / PAGE_ROWS)?.as_deref()
     }
 

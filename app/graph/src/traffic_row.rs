@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 
 use crate::packed_slice::{PackedSlice, SliceOperations, WideSlice, put_counts, take_counts};
 use crate::requests::{Names, pack_slice, rest_row};
-use crate::varint::{put, put_bytes, put_signed, put_sized, take, take_bytes, take_signed, unzigzag};
 use crate::{PackedOperation, PackedOperations, PackedTimes, Protocols, Reading, Seen, Times, Totals};
+use heddle_model::varint::{put, put_bytes, put_signed, put_sized, take, take_bytes, take_signed, unzigzag};
 
 /// The longest name that DNS allows.
 const MAX_SERVER_NAME_BYTES: usize = 253;
@@ -143,7 +143,7 @@ impl<'a> TrafficRow<'a> {
     }
 
     /// Its last sign of life, when its newest connection began, and the rest of its totals.
-    #[inline]
+    #[inline(always)]
     fn take_head(&mut self) -> (i64, i64, &'a [u8]) {
         let last_ms = take_signed(&mut self.0);
         (last_ms, last_ms.wrapping_sub(take_signed(&mut self.0)), take_bytes(&mut self.0))
@@ -166,7 +166,7 @@ impl<'a> TrafficRow<'a> {
     /// What [`Traffic::apply`] would make of it. Without `has_room`, the new slices' operations are only counted.
     pub(crate) fn write_with(self, update: &EncodedTraffic, has_room: bool, scratch: &mut Scratch, out: &mut Vec<u8>) {
         let (mut new, mut first_new_ms) = (SmallVec::<[(WideSlice, &[u8]); 8]>::new(), None);
-        let traffic = update.read(|slice, breakdown| {
+        let (traffic, classification) = update.read(|slice, breakdown| {
             first_new_ms.get_or_insert(slice.start_ms);
             if new.len() == MAX_SLICES {
                 new.remove(0);
@@ -200,11 +200,10 @@ impl<'a> TrafficRow<'a> {
         let times_end = head.len();
         names.write(head);
         let (times, names) = head.split_at(times_end);
-        let classification = traffic.classification.as_deref();
-        let server_name = classification.map(|it| it.server_name.as_bytes());
+        let server_name = Some(classification.server_name.as_bytes());
         let server_name = server_name.filter(|name| name.len() <= MAX_SERVER_NAME_BYTES).unwrap_or_default();
         let (open, open_from_before) = (open.into(), open_from_before.into());
-        let protocols = classification.map(Protocols::from).unwrap_or_default();
+        let protocols = Protocols::from(&classification);
         let mut totals = Totals { open, open_from_before, protocols, ..sum.totals() }.with_rtt(rtt_us.into());
         let seen = [first_ms, last_opened_ms].into_iter().filter(|at_ms| *at_ms != 0);
         totals.seen = seen.map(Seen::at).fold(totals.seen, Seen::or);

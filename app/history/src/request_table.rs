@@ -1,7 +1,7 @@
 //! Between the operations of edges and a stored [`RequestTable`].
 
-use heddle_graph::varint::{put_bytes, put_signed, take_bytes, take_signed};
 use heddle_graph::{Operations, PackedOperations};
+use heddle_model::varint::{put_bytes, put_signed, take_bytes, take_signed};
 
 use super::format::RequestTable;
 

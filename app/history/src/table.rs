@@ -1,7 +1,7 @@
 //! Between rows of numbers and a stored [`Table`].
 
-use heddle_graph::varint;
 use heddle_model::report::{COUNTER_TAGS, COUNTERS, Counts, Usage};
+use heddle_model::varint;
 
 use super::format::{Column, Table};
 
@@ -66,29 +66,46 @@ pub fn add<const N: usize>(sum: &mut [i64; N], row: &[i64; N]) {
 /// Held as varints, because one step can have a row for every edge.
 #[derive(Default)]
 pub struct Rows {
-    /// Each row's serial, and where its values begin.
+    /// Each row's serial, and where it begins.
     starts: Vec<(u32, u32)>,
+    /// Of each row, a mask of its columns that are not 0, and then those.
     values: Vec<u8>,
+    /// All the masks together.
+    used: u64,
 }
 
 impl Rows {
     pub fn push(&mut self, serial: u32, row: &[i64]) {
+        let mask = row.iter().rev().fold(0, |mask, value| mask << 1 | u64::from(*value != 0));
         self.starts.push((serial, self.values.len() as u32));
-        row.iter().for_each(|value| varint::put_signed(*value, &mut self.values));
+        self.used |= mask;
+        varint::put(mask, &mut self.values);
+        columns_in(mask).for_each(|column| varint::put_signed(row[column], &mut self.values));
     }
 
     pub fn into_table(mut self, step_ms: i64, tags: &[u32]) -> Table {
         self.starts.sort_unstable();
-        let (mut serials, mut last, mut columns) = (Vec::new(), 0, vec![Vec::new(); tags.len()]);
+        let mut columns = Vec::from_iter(columns_in(self.used).map(|column| (column, Vec::new())));
+        let (mut serials, mut last) = (Vec::new(), 0);
         for (serial, start) in self.starts {
             varint::put((serial - std::mem::replace(&mut last, serial)).into(), &mut serials);
             let mut row = &self.values[start as usize..];
-            columns.iter_mut().for_each(|column| varint::put(varint::take(&mut row), column));
+            let mask = varint::take(&mut row);
+            for (column, values) in &mut columns {
+                varint::put(if mask >> *column & 1 == 1 { varint::take(&mut row) } else { 0 }, values);
+            }
         }
-        let used = tags.iter().zip(columns).filter(|(_, values)| values.iter().any(|byte| *byte != 0));
-        let columns = used.map(|(tag, values)| Column { tag: *tag, values: values.into() }).collect();
-        Table { serials: serials.into(), step_ms, columns }
+        let columns = columns.into_iter().map(|(column, values)| Column { tag: tags[column], values: values.into() });
+        Table { serials: serials.into(), step_ms, columns: columns.collect() }
     }
+}
+
+fn columns_in(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let column = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+        mask &= mask - 1;
+        Some(column)
+    })
 }
 
 impl Table {

@@ -79,10 +79,6 @@ pub struct Summary {
     #[serde(default)]
     #[schema(required)]
     pub routine_edges: usize,
-    /// History of this size keeps a pod's edges with the caller, so `context` may lack callers in other namespaces. The
-    /// view of workloads has them all.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub lacks_callers: bool,
     /// The grouping in force, as `group` spells it; this is how `group=auto` says what it chose.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]

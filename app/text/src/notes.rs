@@ -14,8 +14,7 @@ pub fn doubts(summary: &Summary) -> Vec<String> {
     let stale = summary
         .stale
         .then(|| format!("the app is cut off or behind, so this is how things stood at {:.0}", summary.at.0));
-    let callers = "in the past of a map this large, callers in other namespaces show only in the view of workloads";
-    let warnings = [stale, summary.unknown.as_deref().map(plain), summary.lacks_callers.then(|| callers.into())];
+    let warnings = [stale, summary.unknown.as_deref().map(plain)];
     let warnings = warnings.into_iter().flatten().map(warning);
     warnings.chain(of_lost_detail(summary.covered)).chain(of_gaps(&summary.gaps)).collect()
 }

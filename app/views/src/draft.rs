@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use heddle_graph::{End, Node, Place, Snapshot};
+use heddle_graph::{End, FETCHED_AT_ONCE, Node, Place, Snapshot};
 use heddle_model::{Kind, NodeId};
 use heddle_schema::{Summary, Time, ViewName};
 
@@ -12,10 +12,6 @@ use super::describe::NodeTotals;
 use super::edges::{self, EdgeKey, Edges, Port, Tally};
 use super::group::Membership;
 use super::{Error, Request, filter, kind_of};
-
-/// A large map's nodes do not fit in the processor's cache. A short pass over this many has their misses overlap,
-/// where the real work would wait for each in turn.
-const BATCH: usize = 64;
 
 pub struct Draft<'a> {
     pub graph: &'a Snapshot,
@@ -136,10 +132,9 @@ impl<'a> Draft<'a> {
         let unknown = request.unknown_names(&[graph]);
         let (at, stale) = (Time::from_ms(graph.at_ms - graph.late_ms), graph.stale);
         let covered = graph.past.as_ref().map(|past| past.covered);
-        let lacks_callers = graph.past.as_ref().is_some_and(|past| past.lacks_callers);
         let summary = Summary { at, total, filtered, since, covered, gaps, unknown, stale, ..Summary::default() };
         let routine_edges = draft.routine_edges;
-        Ok((draft, Summary { lacks_callers, routine_edges, ..summary }))
+        Ok((draft, Summary { routine_edges, ..summary }))
     }
 
     /// Takes each edge with an end at one of `own`. It keeps the coarser nodes at which those end, and not the others.
@@ -154,12 +149,12 @@ impl<'a> Draft<'a> {
     ) {
         let graph = self.graph;
         self.items.reserve(own.len() + 64);
-        for nodes in own.chunks(BATCH) {
+        for nodes in own.chunks(FETCHED_AT_ONCE) {
             nodes
                 .iter()
                 .for_each(|node| _ = black_box((node.id, node.transient, node.meters.len(), node.state.condition)));
             nodes.iter().for_each(|node| _ = black_box((node.place.template, node.place.namespace, node.place.stale)));
-            graph.fetch_meters(nodes.iter().flat_map(|node| &node.meters));
+            graph.fetch_meters(nodes);
             self.items.extend(nodes.iter().map(|node| Item::of(graph, node, !node.transient)));
         }
         let by_template = by_routes && self.kind == Kind::Pod;

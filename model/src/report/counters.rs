@@ -54,6 +54,19 @@ macro_rules! counters {
                 Counts { $($name: u64::from(self.$name)),* }
             }
 
+            /// As protobuf would, by its tag. Absent if no number has that.
+            #[inline]
+            pub(crate) fn set_number(&mut self, tag: u64, number: u64) -> Option<()> {
+                match tag {
+                    1 => self.start_ms = number as i64,
+                    2 => self.first_after_ms = number as u32,
+                    3 => self.last_after_ms = number as u32,
+                    $($tag => self.$name = number as $width,)*
+                    _ => return None,
+                }
+                Some(())
+            }
+
             /// A count that is too large for its field stops at the largest that fits.
             pub fn with_counts(self, counts: Counts) -> Self {
                 Self { $($name: counts.$name.min(u64::from(<$width>::MAX)) as $width,)* ..self }

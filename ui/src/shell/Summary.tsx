@@ -15,7 +15,6 @@ export function describe({ summary, nodes, edges, context, omitted }: Graph, vie
     ofView(summary.total, view),
     summary.filtered > 0 && `${count(summary.filtered)} filtered out`,
     beyond > 0 && `${count(beyond)} as context`,
-    summary.lacks_callers && 'callers from other namespaces may be missing',
     summary.folded > 0 && `${count(summary.folded)} folded by ${summary.grouped_by?.slice(0, 60) ?? 'group'}`,
     omitted > 0 && `${count(omitted)} over the limit and not shown`,
     plural(edges.size, 'edge') + (failing > 0 ? `, ${count(failing)} with failures` : ''),

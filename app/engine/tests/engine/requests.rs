@@ -172,7 +172,7 @@ fn whatever_a_probe_sends_is_held_to_the_caps_and_adds_up() {
     // Each bucket's count times 256, plus its index: out of order, twice, and beyond any count.
     let buckets = [3 << 8 | 90, 1 << 8 | 80, 1 << 8 | 90, u64::MAX].map(|bucket| {
         let mut field = vec![8];
-        heddle_graph::varint::put(bucket, &mut field);
+        heddle_model::varint::put(bucket, &mut field);
         field
     });
     let times: Histogram = prost::Message::decode(&*buckets.concat()).unwrap();
@@ -213,18 +213,16 @@ fn one_probe_cannot_fill_the_app_with_operations() {
 }
 
 #[test]
-fn a_large_map_that_is_behind_gives_up_times_and_no_count() {
-    for (more_probes, has_times) in [(0, true), (500, false)] {
-        let mut world = World::shop();
-        (0..more_probes).for_each(|number| world.add_probe(World::hello(&format!("idle-{number}"))));
-        world.graph();
-        world.put_traffic("node1", web_to("10.1.1.21:8080"), &http(&ORDERS));
-        (world.probe("node1").skew_ms, world.probe("node1").silent) = (-6_000, true);
-        let frames = world.frames("node1");
-        world.deliver_held("node1", frames, 6_000);
-        let edges = world.view(ViewName::Pods).edges;
-        let edge = edges.iter().find(|edge| edge.requests.is_some()).unwrap();
-        let Requests { count, errors, unanswered, .. } = edge.requests.unwrap();
-        assert_eq!(((count, errors, unanswered), edge.response_ms.is_some()), ((100, 6, 1), has_times));
-    }
+fn a_large_map_that_is_behind_loses_no_times() {
+    let mut world = World::shop();
+    (0..500).for_each(|number| world.add_probe(World::hello(&format!("idle-{number}"))));
+    world.graph();
+    world.put_traffic("node1", web_to("10.1.1.21:8080"), &http(&ORDERS));
+    (world.probe("node1").skew_ms, world.probe("node1").silent) = (-6_000, true);
+    let frames = world.frames("node1");
+    world.deliver_held("node1", frames, 6_000);
+    let edges = world.view(ViewName::Pods).edges;
+    let edge = edges.iter().find(|edge| edge.requests.is_some()).unwrap();
+    let Requests { count, errors, unanswered, .. } = edge.requests.unwrap();
+    assert_eq!(((count, errors, unanswered), edge.response_ms.is_some()), ((100, 6, 1), true));
 }

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::times::TURNS;
 use super::{PackedOperation, PackedTimes};
-use crate::varint::{put, put_bytes, take, take_bytes};
+use heddle_model::varint::{put, put_bytes, take, take_bytes};
 
 /// Kafka's names of errors are the longest.
 const MAX_STATUS_BYTES: usize = 64;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use heddle_model::report::Histogram;
 use heddle_schema::ResponseTimes;
 
-use crate::varint::{put, take, unzigzag, zigzag};
+use heddle_model::varint::{put, take, unzigzag, zigzag};
 
 /// The buckets of a [`Histogram`] of requests come first, and from here those of one of turns.
 pub(crate) const TURNS: usize = 256;

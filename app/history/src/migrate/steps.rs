@@ -6,7 +6,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use bytes::Bytes;
-use heddle_graph::varint;
+use heddle_model::varint;
 use prost::Message;
 use zstd::stream::write::Decoder;
 

@@ -1,11 +1,12 @@
 //! Adds up the traffic of each edge of a moment or a window, and puts the edges in a snapshot.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use heddle_graph::{End, Level, Place, Selection, Snapshot, grown};
 use heddle_model::NodeId;
 use prost::Message;
@@ -40,6 +41,7 @@ pub struct Edges {
     counting: Counting,
     /// Only the edges with an end in this node are kept.
     around: Option<NodeId>,
+    namespaces: Vec<String>,
     series_step_ms: Option<i64>,
     /// Whether to read what lies behind the counts of requests.
     with_times: bool,
@@ -58,6 +60,7 @@ impl Edges {
             is_moment,
             counting: Counting::OpenAtStart,
             around: selection.around,
+            namespaces: selection.namespaces.clone(),
             series_step_ms,
             with_times: !selection.for_policies,
             decoder,
@@ -72,7 +75,30 @@ impl Edges {
         self.sums.len()
     }
 
-    /// `all` are the partitions that are being read, in one of which a route with two is skipped.
+    /// A flow is stored with its client alone, and its route with both ends. So the routes in the partitions of the
+    /// selected namespaces say which others hold their callers.
+    pub fn partitions_of_callers(&mut self, reader: &mut Reader, own: &[u8], times: &Times) -> Result<BTreeSet<u8>> {
+        let mut found = BTreeSet::new();
+        for partition in own {
+            let mut selected = HashSet::default();
+            reader.each_tick(Stream::Edges(Layer::Routes).at(*partition), ..=times.read_until_ms, |tick| {
+                for put in tick.places {
+                    selected.extend(self.is_selected(&put.body)?.then_some(put.serial));
+                }
+                let calls = tick.edges.iter().filter(|put| selected.contains(&put.target_place));
+                found.extend(calls.filter_map(|put| u8::try_from(put.copy_of?).ok()).filter(|it| !own.contains(it)));
+                Ok(())
+            })?;
+        }
+        Ok(found)
+    }
+
+    fn is_selected(&self, place: &Bytes) -> Result<bool> {
+        Ok(format::Place::decode(place.clone())?.namespace.is_some_and(|name| self.namespaces.contains(&name)))
+    }
+
+    /// `all` are the partitions of the selected namespaces, in one of which a route with two is skipped. Of any other
+    /// partition, it takes only the calls into those namespaces.
     pub fn read(
         &mut self,
         reader: &mut Reader,
@@ -87,17 +113,20 @@ impl Edges {
         }
         // By serial, each edge's number plus 1.
         let (mut numbers, mut places) = (Vec::<u32>::new(), HashMap::default());
+        let (is_own, mut selected) = (all.contains(&partition), HashSet::default());
         let mut marks = HashMap::<u32, (i64, Mark)>::default();
         let (gauged, mut earlier_marks) = (reader.layout.has_gauges, Vec::new());
         reader.each_tick(Stream::Edges(layer).at(partition), ..=times.read_until_ms, |tick| {
             for put in tick.places {
-                places.insert(put.serial, self.place(put.body)?);
+                selected.extend((!is_own && self.is_selected(&put.body)?).then_some(put.serial));
+                // A copy, or it would keep its whole frame in memory.
+                places.insert(put.serial, Bytes::copy_from_slice(&put.body));
             }
-            for put in tick
-                .edges
-                .into_iter()
-                .filter(|put| put.copy_of.is_none_or(|first| !all.iter().any(|it| u32::from(*it) == first)))
-            {
+            let is_wanted = |put: &PutEdge| match put.copy_of {
+                Some(first) => !all.iter().any(|it| u32::from(*it) == first),
+                None => is_own || selected.contains(&put.target_place),
+            };
+            for put in tick.edges.into_iter().filter(is_wanted) {
                 ensure!(put.serial < MOST_SERIALS, "an edge has the serial {}", put.serial);
                 let serial = put.serial;
                 self.edge(put, &places)?.inspect(|number| *grown(&mut numbers, serial) = number + 1);
@@ -199,19 +228,19 @@ impl Edges {
         }
     }
 
-    fn place(&mut self, body: Bytes) -> Result<u32> {
-        if let Some(number) = self.place_numbers.get(&body) {
+    fn place(&mut self, body: &Bytes) -> Result<u32> {
+        if let Some(number) = self.place_numbers.get(body) {
             return Ok(*number);
         }
-        self.place_numbers.insert(Bytes::copy_from_slice(&body), self.places.len() as u32);
-        self.places.push(Arc::new(self.decoder.place(body)?));
+        self.place_numbers.insert(Bytes::copy_from_slice(body), self.places.len() as u32);
+        self.places.push(Arc::new(self.decoder.place(body.clone())?));
         Ok(self.places.len() as u32 - 1)
     }
 
     /// Its number, unless it is not wanted.
-    fn edge(&mut self, put: PutEdge, places: &HashMap<u32, u32>) -> Result<Option<u32>> {
-        let [source, target] = [put.source_place, put.target_place].map(|serial| places.get(&serial).copied());
-        let ends: [u32; 2] = source.zip(target).context("an edge ends at a place that is not stored")?.into();
+    fn edge(&mut self, put: PutEdge, places: &HashMap<u32, Bytes>) -> Result<Option<u32>> {
+        let mut place = |serial| self.place(places.get(&serial).context("an edge ends at a place that is not stored")?);
+        let ends = [place(put.source_place)?, place(put.target_place)?];
         if let Some(around) = self.around {
             let lies_inside = ends.iter().any(|end| self.places[*end as usize].ids().any(|id| id == around));
             if !lies_inside && !put.body.windows(16).take(40).any(|id| id == around.to_bytes()) {
@@ -252,11 +281,11 @@ impl Edges {
     }
 
     /// Drops those that have nothing to show. Gives all the nodes at or around the ends of the rest.
-    pub fn settle(&mut self) -> Result<foldhash::HashSet<NodeId>> {
+    pub fn settle(&mut self) -> Result<HashSet<NodeId>> {
         self.count_found()?;
         self.sums.iter_mut().filter(|_| !self.is_moment).for_each(Sum::take_signs_from_counts);
         self.numbers.retain(|_, number| self.sums[*number as usize].signs.active);
-        let (mut ids, mut met) = (foldhash::HashSet::default(), vec![false; self.places.len()]);
+        let (mut ids, mut met) = (HashSet::default(), vec![false; self.places.len()]);
         for (body, ends) in self.numbers.keys() {
             let format::Edge { source, target, via, .. } = Message::decode(body.clone())?;
             ids.extend([source, target, via].iter().filter_map(|id| NodeId::from_bytes(id).ok()));

@@ -40,8 +40,6 @@ pub struct Gathering<'a> {
     pod_addresses: Vec<IpAddr>,
     /// The least that any segment still has.
     pub detail: Detail,
-    /// A flow is stored with its client, so those that call into the selected namespaces may not have been read.
-    skipped_flows: bool,
 }
 
 impl<'a> Gathering<'a> {
@@ -63,7 +61,6 @@ impl<'a> Gathering<'a> {
             aliases,
             pod_addresses,
             detail,
-            skipped_flows: false,
         }
     }
 
@@ -87,8 +84,10 @@ impl<'a> Gathering<'a> {
             graph::Edges::Flows | graph::Edges::Routes => Layer::Routes,
         };
         let all = self.partitions(reader.partitions());
-        self.skipped_flows |= layer == Layer::Flows && all.len() <= reader.partitions().0 as usize;
-        all.iter().try_for_each(|partition| self.edges.read(reader, layer, *partition, &all, times, steps))
+        let has_skipped = layer == Layer::Flows && all.len() <= reader.partitions().0 as usize;
+        let others = has_skipped.then(|| self.edges.partitions_of_callers(reader, &all, times)).transpose()?;
+        let mut partitions = all.iter().chain(others.iter().flatten());
+        partitions.try_for_each(|partition| self.edges.read(reader, layer, *partition, &all, times, steps))
     }
 
     /// Comes between all segments' edges and their nodes.
@@ -213,7 +212,7 @@ impl<'a> Gathering<'a> {
         past.pod_addresses =
             [true, false].into_iter().filter_map(|v4| Some(of_family(v4).min()?..=of_family(v4).max()?)).collect();
         past.covered.detail = Some(self.detail).filter(|detail| *detail < self.selection.detail());
-        past.lacks_callers = self.skipped_flows || self.selection.around.is_some();
+        past.lacks_callers = self.selection.around.is_some();
         graph.past = Some(Arc::new(past));
         Ok(graph)
     }

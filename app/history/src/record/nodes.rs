@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash};
+use std::hint::black_box;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use foldhash::HashMap;
-use heddle_graph::{Node, Snapshot, has_members};
+use heddle_graph::{FETCHED_AT_ONCE, Node, Snapshot, has_members};
 use heddle_model::{Ip, Kind, NodeId};
 use heddle_schema::{Condition, Detail};
 
@@ -82,14 +84,10 @@ impl Nodes {
         holders.retain(|id| has_members(id.kind()));
         holders.iter().try_for_each(|id| self.write_summary(graph, *id, writer))?;
         if all_usage {
-            return self.write_usage(
-                graph,
-                MEASURED.into_iter().flat_map(|kind| graph.nodes(kind)).map(|it| &**it),
-                writer,
-            );
+            return self.write_usage(graph, MEASURED.into_iter().flat_map(|kind| graph.nodes(kind)), writer);
         }
         touched.retain(|id| matches!(id.kind(), Kind::Process | Kind::Container));
-        self.write_usage(graph, touched.into_iter().chain(holders).filter_map(|id| Some(&**graph.node(id)?)), writer)
+        self.write_usage(graph, touched.into_iter().chain(holders).filter_map(|id| graph.node(id)), writer)
     }
 
     fn write_node(
@@ -133,15 +131,19 @@ impl Nodes {
     fn write_usage<'a>(
         &mut self,
         graph: &Snapshot,
-        nodes: impl Iterator<Item = &'a Node>,
+        nodes: impl Iterator<Item = &'a Arc<Node>>,
         writer: &mut Writer<impl Write>,
     ) -> io::Result<()> {
         let mut tables = BTreeMap::<_, Rows>::new();
-        for node in nodes {
-            let Some(stored) = self.stored.get_mut(&node.id) else { continue };
-            let usage = graph.usage(node);
-            if std::mem::replace(&mut stored.has_usage, usage.is_some()) || usage.is_some() {
-                tables.entry(stored.part).or_default().push(stored.serial, &usage.map_or(NO_USAGE, usage_row));
+        for nodes in Vec::from_iter(nodes).chunks(FETCHED_AT_ONCE) {
+            graph.fetch_meters(nodes);
+            nodes.iter().for_each(|node| _ = black_box(self.stored.get(&node.id).map(|it| it.serial)));
+            for node in nodes {
+                let Some(stored) = self.stored.get_mut(&node.id) else { continue };
+                let usage = graph.usage(node);
+                if std::mem::replace(&mut stored.has_usage, usage.is_some()) || usage.is_some() {
+                    tables.entry(stored.part).or_default().push(stored.serial, &usage.map_or(NO_USAGE, usage_row));
+                }
             }
         }
         tables.into_iter().try_for_each(|((detail, partition), rows)| {

@@ -175,16 +175,25 @@ fn a_read_of_one_namespace_gives_what_a_read_of_all_does_and_holds_less() {
         assert_eq!((edge_lines(&past), past.summary.total), (edge_lines(&then), then.summary.total));
         assert_eq!((past.nodes, graph.flow_count()), (then.nodes, flows));
     }
-    // The call from `batch-2` is kept with its caller. A view that may lack it says so.
-    for (view, namespace, has_caller) in
-        [(Pods, Some("shop"), false), (Workloads, Some("shop"), true), (Pods, None, true)]
-    {
-        let params = ViewParams { namespace: namespace.map(Into::into), ..ViewParams::default() };
+    // The call from `batch-2` is kept with its caller, whose call to the internet is not read for `shop`.
+    for view in [Processes, Pods, Workloads] {
+        let params = ViewParams { namespace: Some("shop".into()), ..ViewParams::default() };
         let request = Request::parse(view, &params).unwrap();
-        let graph = run.store.moment(START, &views::selection::of_view(&request)).unwrap();
-        let past = views::render(&graph, &request).unwrap();
-        let is_shown = serde_json::to_string(&past).unwrap().contains("report");
-        assert_eq!((is_shown, past.summary.lacks_callers), (has_caller, !has_caller), "{view:?} of {namespace:?}");
+        let selection = views::selection::of_view(&request);
+        let [moment, window] = [run.store.moment(START, &selection), run.store.window(START, START, &selection)];
+        let [past, window, then] = [&moment.unwrap(), &window.unwrap(), &live].map(|graph| {
+            let view = views::render(graph, &request).unwrap();
+            let is_caller = |it: &&heddle_schema::Node| it.namespace.as_deref() == Some("batch-2");
+            let caller = view.context.nodes.iter().find(is_caller).expect("the caller").id;
+            let calls = view.context.edges.iter().filter(|it| it.source == caller).map(|it| it.connections);
+            (
+                Vec::from_iter(calls),
+                graph
+                    .links()
+                    .any(|link| link.legs[0].server.port == 443 && link.legs[0].server.ip == ip("203.0.113.7")),
+            )
+        });
+        assert_eq!((past, window.0.len(), then), ((vec![4], false), 1, (vec![4], true)), "{view:?}");
     }
     // A policy's read is as small as the routes are few, however many flows there are.
     let graph = run.store.window(START - 30_000, START, &views::policy::selection_for("shop")).unwrap();

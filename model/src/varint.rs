@@ -1,4 +1,4 @@
-//! Protobuf's varints, for bytes that the app wrote itself. prost's own are generic over buffers, and do not inline.
+//! Protobuf's varints, for where millions are read each second. prost's own are generic over buffers, and do not inline.
 
 #[inline]
 pub fn put(mut value: u64, bytes: &mut Vec<u8>) {
@@ -9,7 +9,7 @@ pub fn put(mut value: u64, bytes: &mut Vec<u8>) {
     bytes.push(value as u8);
 }
 
-/// Gives 0 at the end of the bytes.
+/// For bytes that the app wrote itself, or has checked. Gives 0 at their end.
 #[inline(always)]
 pub fn take(bytes: &mut &[u8]) -> u64 {
     match **bytes {
@@ -31,6 +31,14 @@ pub fn take(bytes: &mut &[u8]) -> u64 {
             value
         }
     }
+}
+
+/// Absent if it is cut short, or takes over nine bytes.
+#[inline(always)]
+pub fn take_whole(bytes: &mut &[u8]) -> Option<u64> {
+    let all = *bytes;
+    let value = take(bytes);
+    matches!(all[..all.len() - bytes.len()], [ref first @ .., ..0x80] if first.len() < 9).then_some(value)
 }
 
 /// It gives the rest back, so that a caller's bytes can stay in registers.
