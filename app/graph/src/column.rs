@@ -22,6 +22,11 @@ impl<T: Clone + Default> Column<T> {
         &mut Arc::make_mut(&mut chunks[chunk])[index as usize % CHUNK]
     }
 
+    /// Rounded up to a whole chunk.
+    pub(crate) fn len(&self) -> u32 {
+        (self.0.len() * CHUNK) as u32
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
         (0..).zip(self.0.iter().flat_map(|chunk| chunk.iter()))
     }

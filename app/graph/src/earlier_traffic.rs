@@ -13,7 +13,7 @@ use crate::{CORRECTABLE_MS, Fact, Link, MeterId, Meters, Snapshot, TrafficRow};
 pub struct EarlierTraffic {
     /// Its links, and the meters that are not kept as differences.
     graph: Snapshot,
-    /// The links and the meters of the last snapshot that it followed.
+    /// Each table's links and meters, as in the last snapshot in which that table was followed.
     later: Snapshot,
     /// By table. A row is empty if its flow had no links, or is the same in `later`.
     differences: HashMap<u32, Meters>,
@@ -46,22 +46,39 @@ impl EarlierTraffic {
 
     /// Lets go of what a later snapshot has too, and of the slices that its probes have forgotten and cannot correct.
     pub fn follow(&mut self, later: &Snapshot) {
+        self.follow_up_to(u32::MAX, later);
+    }
+
+    /// For one who reads the earlier snapshot itself table by table, and has come to `end`. It follows the tables
+    /// before that, and takes their readings out of `earlier`.
+    pub fn take_over(&mut self, earlier: &mut Snapshot, end: u32, later: &Snapshot) {
+        self.follow_up_to(end, later);
+        let is_held = |table: &u32| earlier.meters.get(*table).is_some_and(|it| !it.is_empty());
+        let passed = Vec::from_iter((0..end).filter(|table| !self.shared_tables.contains(table)).filter(is_held));
+        passed.into_iter().for_each(|table| *earlier.meters.get_mut(table) = Arc::default());
+    }
+
+    fn follow_up_to(&mut self, end: u32, later: &Snapshot) {
         self.put_restored_away();
-        let (before, mut earlier) = (std::mem::replace(&mut self.later, traffic_of(later)), Vec::new());
-        for table in later.changed_tables(&before).into_iter().filter(|table| !self.shared_tables.contains(table)) {
+        let (tables, mut earlier) = (later.changed_tables(&self.later), Vec::new());
+        for table in tables.into_iter().filter(|table| *table < end && !self.shared_tables.contains(table)) {
             let changed = Vec::from_iter(linked_flows(&self.graph, table).filter_map(|(flow, link)| {
-                let [was, is] = [&before, later].map(|graph| linked_row(graph, flow));
+                let (was, is) = (linked_row(&self.later, flow), linked_row(later, flow));
                 (!std::ptr::eq(was, is) && was != is).then_some((flow.row, (was, is, link)))
             }));
             let differences = self.differences.entry(table).or_default();
             *differences = differences.rewritten(&changed, |&(was, is, link), difference, _, out| {
                 earlier.clear();
                 restore(was, difference, &mut earlier);
-                let expired_ms = link.flow.origin.probe_time(later.at_ms - CORRECTABLE_MS);
+                // A flow that has lost its links may get new ones, and then has all its slices again.
+                let expired_ms =
+                    if is.is_empty() { i64::MIN } else { link.flow.origin.probe_time(later.at_ms - CORRECTABLE_MS) };
                 out.push(DIFFERS);
                 TrafficRow(&earlier).write_difference(TrafficRow(is), expired_ms, out);
             });
             *self.graph.meters.get_mut(table) = Arc::default();
+            *self.later.meters.get_mut(table) = later.meters.get(table).cloned().unwrap_or_default();
+            *self.later.links.get_mut(table) = later.links.get(table).cloned().unwrap_or_default();
         }
     }
 
@@ -113,6 +130,5 @@ fn linked_row(graph: &Snapshot, flow: MeterId) -> &[u8] {
 
 /// Each with one of its links.
 fn linked_flows(graph: &Snapshot, table: u32) -> impl Iterator<Item = (MeterId, &Link)> {
-    let rows = graph.links.get(table).into_iter().flat_map(|rows| rows.iter());
-    (0..).zip(rows).filter_map(move |(row, links)| Some((MeterId { table, row }, links.as_deref()?.first()?)))
+    graph.flows_of(table).filter_map(|(flow, links)| Some((flow, links.first()?)))
 }

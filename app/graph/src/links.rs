@@ -1,5 +1,6 @@
 //! A snapshot's links: by flow, by the nodes at their ends, and by what changed.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -25,9 +26,13 @@ pub struct FlowChange<'a> {
 impl Snapshot {
     /// Each flow, translation or failed lookup that has links.
     pub fn flows(&self) -> impl Iterator<Item = (MeterId, &[Link])> {
-        self.links.iter().flat_map(|(table, rows)| {
-            (0..).zip(rows.iter()).filter_map(move |(row, links)| Some((MeterId { table, row }, links.as_deref()?)))
-        })
+        self.tables().flat_map(|table| self.flows_of(table))
+    }
+
+    /// Those of one probe.
+    pub fn flows_of(&self, table: u32) -> impl Iterator<Item = (MeterId, &[Link])> {
+        let rows = self.links.get(table).map_or(&[][..], |rows| rows);
+        (0..).zip(rows).filter_map(move |(row, links)| Some((MeterId { table, row }, links.as_deref()?)))
     }
 
     pub fn flow_count(&self) -> usize {
@@ -102,6 +107,11 @@ impl Snapshot {
         }
     }
 
+    /// All that may have links.
+    pub fn tables(&self) -> Range<u32> {
+        0..self.links.len()
+    }
+
     /// The routes of connections that are active, each with the sums of its legs. Only a whole live map has them.
     pub fn rollups(&self) -> Option<impl Iterator<Item = (&Route, &Totals, PackedTimes<'_>)>> {
         let both = self.routes.iter().zip(self.route_totals.iter());
@@ -123,7 +133,8 @@ impl Snapshot {
         tables
     }
 
-    /// Costs what changed, and not what the map holds.
+    /// Costs what changed, and not what the map holds. Where `earlier` has let go of a probe's readings, all of that
+    /// probe's flows count as changed.
     pub fn each_changed_flow<'a>(&'a self, earlier: &'a Self, mut take: impl FnMut(FlowChange<'a>)) {
         let (mut taken, none) = (HashSet::default(), Meters::default());
         for table in self.changed_tables(earlier) {
@@ -132,7 +143,7 @@ impl Snapshot {
             for row in 0..old.len().max(new.len()) as u32 {
                 let [old, new] = [old, new].map(|rows| rows.get(row as usize).and_then(Option::as_deref));
                 let relinked = old.map(<[Link]>::as_ptr) != new.map(<[Link]>::as_ptr);
-                if relinked || new.is_some() && is.differs_from(was, row) {
+                if relinked || new.is_some() && (was.is_empty() || is.differs_from(was, row)) {
                     let flow = MeterId { table, row };
                     taken.extend(self.spread.contains(&flow).then_some(flow));
                     take(FlowChange { flow, old: old.unwrap_or_default(), new: new.unwrap_or_default(), relinked });

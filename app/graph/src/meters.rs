@@ -69,6 +69,10 @@ impl Meters {
         self.pages.get(row as usize / PAGE_ROWS)?.as_deref()
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.bytes == 0
+    }
+
     /// It reads neither row if the two share its page.
     #[inline]
     pub(crate) fn differs_from(&self, other: &Self, row: u32) -> bool {

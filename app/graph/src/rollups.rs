@@ -171,6 +171,10 @@ fn route((link, leg): (&Link, &Leg)) -> Option<Route> {
 /// The item at an index, in a list that is made long enough to have it.
 pub fn grown<T: Default>(list: &mut Vec<T>, index: u32) -> &mut T {
     if list.len() <= index as usize {
+        // To double would leave a third of a large map's lists unused.
+        if list.capacity() <= index as usize {
+            list.reserve_exact(index as usize + 1 - list.len() + index as usize / 8);
+        }
         list.resize_with(index as usize + 1, T::default);
     }
     &mut list[index as usize]

@@ -75,8 +75,8 @@ pub fn spawn_recorder(store: Arc<Store>, snapshots: watch::Receiver<Arc<Snapshot
     Worker::spawn("history", move || {
         let mut recorder = Recorder::new(store, heddle_model::now_ms());
         move || {
-            let (started, graph) = (Instant::now(), snapshots.borrow().clone());
-            recorder.record(&graph);
+            let started = Instant::now();
+            recorder.record_live(&|| snapshots.borrow().clone());
             // A large map is recorded less often, to hold this to about a tenth of a core.
             (started.elapsed() * 10).clamp(TICK, LONGEST_REST)
         }

@@ -38,7 +38,7 @@ pub fn convert(blocks: Blocks, first_ms: i64) -> Result<Converted> {
             Some(ticks) => ticks,
             None => ticks.insert(Ticks::new(Vec::new(), layout)?),
         };
-        ticks.write(graph, overview, due)?;
+        ticks.write(graph.clone(), None, overview, due)?;
         last_ms = at_ms;
         Ok(())
     });

@@ -4,6 +4,7 @@
 //! for a flush, which a large map has once a step.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use heddle_graph::{
@@ -22,6 +23,11 @@ use crate::table::{RTT_SAMPLES, RTT_SUM_US, counts_of, signed};
 /// If more flows change in one tick, to flush is cheaper than to remember what was stored of each.
 const MOST_APART: usize = 20_000;
 
+/// A flush looks at the live map after each so many.
+const TABLES_AT_ONCE: u32 = 32;
+
+/// Gives the live map as it is at the time.
+pub type Live<'a> = &'a dyn Fn() -> Arc<Snapshot>;
 type Shares = (Box<[Share]>, Box<[RequestShare<'static>]>);
 
 pub struct Edges {
@@ -54,10 +60,12 @@ impl Edges {
         Self { layout, ledger, accounts, flushed, last_step_ms: None, apart, scratch, operations }
     }
 
-    /// Says whether it flushed, which it may do unasked.
+    /// Says whether it flushed, which it may do unasked. It takes the readings out of `previous`, and if the map is
+    /// live, it may take those of `graph` too.
     pub fn write(
         &mut self,
-        [previous, graph]: [&Snapshot; 2],
+        [previous, graph]: [&mut Snapshot; 2],
+        live: Option<Live<'_>>,
         flush: bool,
         writer: &mut Writer<impl Write>,
     ) -> io::Result<bool> {
@@ -67,35 +75,44 @@ impl Edges {
                 changed.push((change.flow, change.relinked));
             }
         });
+        previous.set_meters(Default::default());
         let flushing = flush || self.last_step_ms.is_none() || self.apart.len() + changed.len() > MOST_APART;
         let last_step_ms = self.last_step_ms.filter(|_| !flushing).unwrap_or(self.layout.step_of(graph.at_ms));
         let from_ms = graph.at_ms - if self.last_step_ms.is_some() { CORRECTABLE_MS } else { 2 * WINDOW_MS };
-        let pass = Pass { graph, span: Span { from_ms, correctable_from_ms: from_ms, last_step_ms }, flushing };
+        let span = Span { from_ms, correctable_from_ms: from_ms, last_step_ms };
         // A tick that follows a flush in the same step has met all that differs.
         let has_met_all = flush && self.flushed.at_ms() == previous.at_ms && self.last_step_ms == Some(last_step_ms);
         let is_whole = flushing && !has_met_all;
         if is_whole {
-            changed.retain(|(_, relinked)| *relinked);
+            // The first tick has no old readings, and new links for every flow.
+            changed.retain(|(_, relinked)| *relinked && self.last_step_ms.is_some());
             changed.extend(self.flushed.flows_with_sharers().map(|flow| (flow, false)));
             changed.sort_unstable_by_key(|(flow, relinked)| (*flow, !relinked));
             changed.dedup_by_key(|(flow, _)| *flow);
         }
         for &(flow, relinked) in &changed {
-            self.update(flow, relinked.then(|| previous.links_of(flow)), pass, writer)?;
-        }
-        if is_whole {
-            // The rest read only their own probe's old readings. Those go one by one, as a large map's are many.
-            let (done, mut table): (HashSet<_>, _) = (changed.into_iter().map(|(flow, _)| flow).collect(), None);
-            for (flow, _) in graph.flows().filter(|(flow, _)| !done.contains(flow)) {
-                if let Some(passed) = table.replace(flow.table).filter(|it| *it != flow.table) {
-                    self.flushed.forget(passed);
-                }
-                self.update(flow, None, pass, writer)?;
-            }
+            self.update(flow, relinked.then(|| previous.links_of(flow)), Pass { graph, span, flushing }, writer)?;
         }
         if flushing {
-            (self.flushed, self.last_step_ms) = (EarlierTraffic::of(graph), Some(last_step_ms));
-            self.apart = HashMap::default();
+            let mut flushed = EarlierTraffic::of(graph);
+            // The rest read only their own probe's old readings. Those go as it passes them: on a large map this takes
+            // so long that the live one has replaced them all by the end.
+            let done = HashSet::from_iter(changed.into_iter().filter(|_| is_whole).map(|(flow, _)| flow));
+            for table in graph.tables().filter(|_| is_whole) {
+                for (flow, _) in graph.flows_of(table).filter(|(flow, _)| !done.contains(flow)) {
+                    self.update(
+                        flow,
+                        self.last_step_ms.is_none().then_some(&[]),
+                        Pass { graph, span, flushing },
+                        writer,
+                    )?;
+                }
+                self.flushed.forget(table);
+                if let Some(live) = live.filter(|_| table % TABLES_AT_ONCE == TABLES_AT_ONCE - 1) {
+                    flushed.take_over(graph, table + 1, &live());
+                }
+            }
+            (self.flushed, self.last_step_ms, self.apart) = (flushed, Some(last_step_ms), HashMap::default());
         } else {
             self.flushed.follow(graph);
         }
@@ -119,12 +136,13 @@ impl Edges {
         writer: &mut Writer<impl Write>,
     ) -> io::Result<()> {
         let (graph, links) = (pass.graph, pass.graph.links_of(flow));
-        // A flow that only moves takes all that it still has along.
+        // A flow that only moves takes all that it still has along. What its probe has forgotten stays where it was.
         if let Some((old, new)) = replaced.and_then(<[Link]>::first).zip(links.first())
             && old.flow.record() == new.flow.record()
         {
-            let earliest_ms = new.flow.origin.app_time(graph.traffic(&new.flow).earliest_ms());
-            pass.span.from_ms = earliest_ms.clamp(graph.at_ms - 2 * WINDOW_MS, pass.span.from_ms);
+            let first_ms = graph.traffic(&new.flow).slices().next().map_or(i64::MAX, |slice| slice.start_ms);
+            pass.span.from_ms =
+                new.flow.origin.app_time(first_ms).clamp(graph.at_ms - 2 * WINDOW_MS, pass.span.from_ms);
         }
         let [mut stored, mut held] = std::mem::take(&mut self.scratch);
         let (mut stored_requests, mut held_requests) = (RequestShares::new(), RequestShares::new());

@@ -17,6 +17,7 @@ use heddle_schema::Finding;
 
 use super::format::{Index, Layout, Overview, Reporter, Reporters};
 use super::store::{Segment, Store};
+use edges::Live;
 use roll_call::{Roll, RollCall};
 use ticks::{Due, Ticks};
 
@@ -61,6 +62,16 @@ impl Recorder {
     }
 
     pub fn record(&mut self, graph: &Snapshot) {
+        self.record_beside(graph.clone(), None);
+    }
+
+    /// For a map that goes on changing while a tick is written.
+    pub fn record_live(&mut self, live: Live<'_>) {
+        let graph = Arc::unwrap_or_clone(live());
+        self.record_beside(graph, Some(live));
+    }
+
+    fn record_beside(&mut self, graph: Snapshot, live: Option<Live<'_>>) {
         let now_ms = graph.at_ms;
         self.store.set_clock(now_ms);
         let last_ms = self.open.as_ref().map(|open| open.ticks.previous.at_ms);
@@ -78,9 +89,9 @@ impl Recorder {
             }
             return;
         }
-        let Some(roll) = self.roll_call.take(graph) else { return self.close() };
+        let Some(roll) = self.roll_call.take(&graph) else { return self.close() };
         let started = Instant::now();
-        let failure = self.write(graph, roll).err();
+        let failure = self.write(graph, live, roll).err();
         self.busy_ms = started.elapsed().as_secs() * 1000;
         if failure.is_some() {
             self.failed_ms = Some(now_ms);
@@ -89,28 +100,30 @@ impl Recorder {
         self.store.set_paused(failure);
     }
 
-    fn write(&mut self, graph: &Snapshot, roll: Arc<Roll>) -> io::Result<()> {
+    fn write(&mut self, graph: Snapshot, live: Option<Live<'_>>, roll: Arc<Roll>) -> io::Result<()> {
         let now_ms = graph.at_ms;
         if let Some(open) = &mut self.open {
             let (retention, length_ms) = (self.store.retention, now_ms - open.index.first_ms);
             let closing = length_ms >= SEGMENT_MS.min(retention.age_ms() / LEAST_SEGMENTS)
                 || open.bytes > retention.bytes / LARGEST_SHARE && length_ms > 60_000
-                || open.ticks.layout.is_outgrown_by(graph);
-            open.append(graph, roll.clone(), closing)?;
-            self.store.note(open.segment());
+                || open.ticks.layout.is_outgrown_by(&graph);
             if !closing {
+                open.append(graph, live, roll, false)?;
+                self.store.note(open.segment());
                 return Ok(());
             }
+            open.append(graph.clone(), None, roll.clone(), true)?;
+            self.store.note(open.segment());
             self.open.take().inspect(|open| self.store.seal(open.segment()));
         }
         // It starts at the moment that the last one ended, which tells a reader that there is no gap.
-        let (index, layout) = (Index::starting(now_ms), Layout::starting_with(graph));
+        let (index, layout) = (Index::starting(now_ms), Layout::starting_with(&graph));
         let path = self.store.path(&Segment::unsealed(index.clone(), 0));
         self.store.write_format()?;
         let file = File::create_new(&path)?;
         let opened = Ticks::new(file, layout).and_then(|ticks| {
             let mut open = Open { ticks, index, roll: Arc::default(), bytes: 0, findings_ms: 0, synced_ms: 0 };
-            open.append(graph, roll, false).map(|()| open)
+            open.append(graph, live, roll, false).map(|()| open)
         });
         let open = opened.inspect_err(|_| drop(std::fs::remove_file(&path)))?;
         self.store.note(open.segment());
@@ -127,7 +140,7 @@ impl Recorder {
     /// Stores the traffic that waits for a flush, and seals the segment.
     fn close(&mut self) {
         if let Some(mut open) = self.open.take() {
-            if let Err(error) = open.append(&open.ticks.previous.clone(), open.roll.clone(), true) {
+            if let Err(error) = open.append(open.ticks.previous.clone(), None, open.roll.clone(), true) {
                 tracing::warn!("the last seconds of history are lost: {error}");
             }
             self.store.seal(open.segment());
@@ -142,7 +155,7 @@ impl Drop for Recorder {
 }
 
 impl Open {
-    fn append(&mut self, graph: &Snapshot, roll: Arc<Roll>, closing: bool) -> io::Result<()> {
+    fn append(&mut self, graph: Snapshot, live: Option<Live<'_>>, roll: Arc<Roll>, closing: bool) -> io::Result<()> {
         let (now_ms, mut overview) = (graph.at_ms, Overview::default());
         fn gist(it: &Finding) -> impl PartialEq {
             (&it.id, it.severity, &it.nodes)
@@ -162,7 +175,7 @@ impl Open {
             self.roll = roll;
         }
         let due = Due { traffic: closing, tick: closing, ..Due::default() };
-        let Some(overview) = self.ticks.write(graph, overview, due)? else { return Ok(()) };
+        let Some(overview) = self.ticks.write(graph, live, overview, due)? else { return Ok(()) };
         self.index.note(now_ms, &overview);
         self.bytes = self.ticks.writer.bytes;
         if now_ms - self.synced_ms >= SYNC_EVERY_MS {

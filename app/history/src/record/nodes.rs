@@ -1,13 +1,13 @@
 //! The nodes of each tick: those that changed, what their members add up to, and what they use.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, Hash};
 use std::hint::black_box;
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use heddle_graph::{FETCHED_AT_ONCE, Node, Snapshot, has_members};
+use heddle_model::report::Usage;
 use heddle_model::{Ip, Kind, NodeId};
 use heddle_schema::{Condition, Detail};
 
@@ -42,52 +42,70 @@ struct Stored {
     has_usage: bool,
 }
 
+/// What one tick has to store of nodes.
+pub struct Changes {
+    nodes: Vec<NodeId>,
+    /// Those whose members may add up to something else.
+    holders: Vec<NodeId>,
+    usage: Vec<(NodeId, Option<Usage>)>,
+}
+
+impl Changes {
+    /// With `all_usage`, every node's usage is stored, and otherwise that of those that changed or were `measured`.
+    pub fn between([previous, graph]: [&Snapshot; 2], all_usage: bool, measured: &[NodeId]) -> Self {
+        let mut nodes = graph.changed_since(previous);
+        if !all_usage && !measured.is_empty() {
+            nodes.extend(measured);
+            nodes.sort_unstable();
+            nodes.dedup();
+        }
+        let versions = nodes.iter().flat_map(|id| [previous, graph].map(|graph| graph.node(*id))).flatten();
+        let holders = versions.flat_map(|node| node.holders()).chain(nodes.iter().copied());
+        let holders = holders.chain(graph.severities_changed_since(previous)).filter(|id| has_members(id.kind()));
+        let holders = Vec::from_iter(BTreeSet::from_iter(holders));
+        let metered = if all_usage {
+            Vec::from_iter(MEASURED.into_iter().flat_map(|kind| graph.nodes(kind)))
+        } else {
+            let own = nodes.iter().filter(|id| matches!(id.kind(), Kind::Process | Kind::Container));
+            Vec::from_iter(own.chain(&holders).filter_map(|id| graph.node(*id)))
+        };
+        let mut usage = Vec::with_capacity(metered.len());
+        for nodes in metered.chunks(FETCHED_AT_ONCE) {
+            graph.fetch_meters(nodes);
+            usage.extend(nodes.iter().map(|node| (node.id, graph.usage(node))));
+        }
+        Self { nodes, holders, usage }
+    }
+}
+
 impl Nodes {
     pub fn new(partitions: Partitions) -> Self {
         let (stored, summaries, templates, last_serials, pod_addresses) = Default::default();
         Self { partitions, stored, summaries, templates, last_serials, last_template: 0, pod_addresses }
     }
 
-    /// With `all_usage`, every node's usage is stored, and otherwise that of those that changed or were `measured`.
+    /// It reads no usage, so the graph may have let go of its readings since its `changes` were found.
     pub fn write(
         &mut self,
         [previous, graph]: [&Snapshot; 2],
-        all_usage: bool,
-        measured: &[NodeId],
+        changes: Changes,
         overview: &mut Overview,
         writer: &mut Writer<impl Write>,
     ) -> io::Result<()> {
-        let mut touched = graph.changed_since(previous);
-        if !all_usage && !measured.is_empty() {
-            touched.extend(measured);
-            touched.sort_unstable();
-            touched.dedup();
-        }
-        let mut holders = Vec::from_iter(graph.severities_changed_since(previous));
-        for &id in &touched {
+        for id in changes.nodes {
             let [old, new] = [previous, graph].map(|graph| graph.node(id).map(|node| &**node));
             let notable = id.kind() != Kind::Process && !old.or(new).is_some_and(|node| node.transient);
             if notable && old.map(|node| &node.state) != new.map(|node| &node.state) {
                 overview.changes += 1;
                 new.or(old).inspect(|node| namespace_changes::count(&mut overview.namespaces, &node.place));
             }
-            holders.extend(
-                old.into_iter().chain(new).flat_map(Node::holders).chain([id]).filter(|id| has_members(id.kind())),
-            );
             self.write_node(graph, id, new, writer)?;
             if id.kind() == Kind::Pod {
                 self.note_pod(previous, [old, new], overview, writer)?;
             }
         }
-        holders.sort_unstable();
-        holders.dedup();
-        holders.retain(|id| has_members(id.kind()));
-        holders.iter().try_for_each(|id| self.write_summary(graph, *id, writer))?;
-        if all_usage {
-            return self.write_usage(graph, MEASURED.into_iter().flat_map(|kind| graph.nodes(kind)), writer);
-        }
-        touched.retain(|id| matches!(id.kind(), Kind::Process | Kind::Container));
-        self.write_usage(graph, touched.into_iter().chain(holders).filter_map(|id| graph.node(id)), writer)
+        changes.holders.into_iter().try_for_each(|id| self.write_summary(graph, id, writer))?;
+        self.write_usage(&changes.usage, writer)
     }
 
     fn write_node(
@@ -128,19 +146,12 @@ impl Nodes {
         writer.add(Stream::Nodes(detail).at(partition), 16, |tick| tick.summaries.push(summary))
     }
 
-    fn write_usage<'a>(
-        &mut self,
-        graph: &Snapshot,
-        nodes: impl Iterator<Item = &'a Arc<Node>>,
-        writer: &mut Writer<impl Write>,
-    ) -> io::Result<()> {
+    fn write_usage(&mut self, usage: &[(NodeId, Option<Usage>)], writer: &mut Writer<impl Write>) -> io::Result<()> {
         let mut tables = BTreeMap::<_, Rows>::new();
-        for nodes in Vec::from_iter(nodes).chunks(FETCHED_AT_ONCE) {
-            graph.fetch_meters(nodes);
-            nodes.iter().for_each(|node| _ = black_box(self.stored.get(&node.id).map(|it| it.serial)));
-            for node in nodes {
-                let Some(stored) = self.stored.get_mut(&node.id) else { continue };
-                let usage = graph.usage(node);
+        for usage in usage.chunks(FETCHED_AT_ONCE) {
+            usage.iter().for_each(|(id, _)| _ = black_box(self.stored.get(id).map(|it| it.serial)));
+            for (id, usage) in usage {
+                let Some(stored) = self.stored.get_mut(id) else { continue };
                 if std::mem::replace(&mut stored.has_usage, usage.is_some()) || usage.is_some() {
                     tables.entry(stored.part).or_default().push(stored.serial, &usage.map_or(NO_USAGE, usage_row));
                 }

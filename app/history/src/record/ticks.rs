@@ -7,8 +7,8 @@ use heddle_model::report::SLICE_MS;
 use heddle_model::wire::figures_every;
 use heddle_model::{Kind, NodeId};
 
-use super::edges::Edges;
-use super::nodes::Nodes;
+use super::edges::{Edges, Live};
+use super::nodes::{Changes, Nodes};
 use crate::format::{Layout, Overview};
 use crate::part::{Partitions, SHARED, Stream};
 use crate::segment::{Writer, round_down, round_up};
@@ -24,6 +24,7 @@ const QUIET_MS: i64 = 2_000;
 pub struct Ticks<W> {
     pub writer: Writer<W>,
     pub layout: Layout,
+    /// If its tick was a flush, it may lack readings.
     pub previous: Snapshot,
     nodes: Nodes,
     edges: Edges,
@@ -66,7 +67,13 @@ impl<W: Write> Ticks<W> {
     }
 
     /// Gives the tick's overview, unless there was nothing to write.
-    pub fn write(&mut self, graph: &Snapshot, mut overview: Overview, due: Due<'_>) -> io::Result<Option<Overview>> {
+    pub fn write(
+        &mut self,
+        mut graph: Snapshot,
+        live: Option<Live<'_>>,
+        mut overview: Overview,
+        due: Due<'_>,
+    ) -> io::Result<Option<Overview>> {
         let (now_ms, step_ms) = (graph.at_ms, self.layout.step_ms);
         let lag_ms = figures_every(graph.speakers().len()).as_millis() as i64 + DELAY_MS;
         let settled_ms =
@@ -74,20 +81,17 @@ impl<W: Write> Ticks<W> {
         let is_new_step = self.settled_ms.is_none_or(|before_ms| before_ms < settled_ms);
 
         self.writer.begin(now_ms);
-        let graphs = [&self.previous, graph];
-        self.nodes.write(
-            graphs,
-            due.usage || self.written_ms.is_none_or(|ms| self.layout.step_of(ms) < self.layout.step_of(now_ms)),
-            due.measured,
-            &mut overview,
-            &mut self.writer,
-        )?;
-        let flushed =
-            self.edges.write(graphs, due.traffic || is_new_step || step_ms < LONG_STEP_MS, &mut self.writer)?;
-        self.previous = graph.clone();
+        let all_usage =
+            due.usage || self.written_ms.is_none_or(|ms| self.layout.step_of(ms) < self.layout.step_of(now_ms));
+        let changes = Changes::between([&self.previous, &graph], all_usage, due.measured);
+        // Edges go first, so that no readings are held while a large map's nodes are written.
+        let flush = due.traffic || is_new_step || step_ms < LONG_STEP_MS;
+        let flushed = self.edges.write([&mut self.previous, &mut graph], live, flush, &mut self.writer)?;
+        self.nodes.write([&self.previous, &graph], changes, &mut overview, &mut self.writer)?;
+        self.previous = graph;
         self.settled_ms = if flushed { Some(settled_ms) } else { self.settled_ms };
 
-        let counts = Kind::ALL.map(|kind| graph.count(kind) as u64);
+        let counts = Kind::ALL.map(|kind| self.previous.count(kind) as u64);
         if self.counts != counts {
             (self.counts, overview.counts) = (counts.into(), counts.into());
         }

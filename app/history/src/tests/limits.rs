@@ -180,11 +180,12 @@ fn a_read_of_one_namespace_gives_what_a_read_of_all_does_and_holds_less() {
         let params = ViewParams { namespace: Some("shop".into()), ..ViewParams::default() };
         let request = Request::parse(view, &params).unwrap();
         let selection = views::selection::of_view(&request);
-        let [moment, window] = [run.store.moment(START, &selection), run.store.window(START, START, &selection)];
+        let [moment, window] =
+            [run.store.moment(START, &selection), run.store.window(START - 30_000, START, &selection)];
         let [past, window, then] = [&moment.unwrap(), &window.unwrap(), &live].map(|graph| {
             let view = views::render(graph, &request).unwrap();
             let is_caller = |it: &&heddle_schema::Node| it.namespace.as_deref() == Some("batch-2");
-            let caller = view.context.nodes.iter().find(is_caller).expect("the caller").id;
+            let caller = view.context.nodes.iter().find(is_caller).unwrap().id;
             let calls = view.context.edges.iter().filter(|it| it.source == caller).map(|it| it.connections);
             (
                 Vec::from_iter(calls),

@@ -57,7 +57,7 @@ impl Run {
     fn tick(&mut self, seconds: i64) -> Snapshot {
         self.world.now += seconds * 1000;
         let graph = self.world.graph();
-        self.recorder.record(&graph);
+        self.recorder.record_live(&|| graph.clone().into());
         while self.store.tend(graph.at_ms) {}
         graph
     }

@@ -164,6 +164,25 @@ fn check_moment(batch: &Batch, live: &Snapshot) {
     }
 }
 
+/// What is stored does not depend on how far the live map has moved on while a tick was written.
+fn check_beside_a_moving_map(graphs: &[Snapshot]) {
+    let [still, moving] = [false, true].map(|moves| {
+        let folder = TempDir::new().unwrap();
+        let store = Arc::new(Store::open(folder.path(), Retention::default()).unwrap());
+        let mut recorder = Recorder::new(store.clone(), START);
+        for (place, graph) in graphs.iter().enumerate() {
+            let next = std::cell::Cell::new(graph);
+            let live = || next.replace(graphs.get(place + 1).unwrap_or(graph)).clone().into();
+            if moves { recorder.record_live(&live) } else { recorder.record(graph) }
+        }
+        drop(recorder);
+        let moments = graphs.iter().step_by(3).map(|graph| store.moment(graph.at_ms, ALL));
+        let all = moments.chain([store.window(START, graphs[graphs.len() - 1].at_ms, ALL)]);
+        Vec::from_iter(all.map(|graph| render(&graph.unwrap(), Processes)))
+    });
+    assert_eq!(still, moving);
+}
+
 fn check(actions: Vec<(u8, u32, i64)>, windows: Vec<(u16, u16)>, ballast: u32) {
     // Segments of 100 s, so that most runs cross several.
     let mut batch = Batch::new(Retention { age: Duration::from_secs(800), ..Retention::default() }, ballast);
@@ -201,6 +220,7 @@ fn check(actions: Vec<(u8, u32, i64)>, windows: Vec<(u16, u16)>, ballast: u32) {
     }
     (0..4).for_each(|_| drop(batch.tick(10)));
     moments.iter().step_by(3).for_each(|live| check_moment(&batch, live));
+    check_beside_a_moving_map(&moments);
     let end_ms = batch.now();
     let at = |part: u16| START + (end_ms - START) * i64::from(part) / 1000;
     let check_windows = |batch: &Batch| {
@@ -224,6 +244,23 @@ fn check(actions: Vec<(u8, u32, i64)>, windows: Vec<(u16, u16)>, ballast: u32) {
         }
         assert_eq!(batch.run.store.window(START, end_ms, ALL).unwrap().past.unwrap().covered.detail, Some(detail));
         check_windows(&batch);
+    }
+}
+
+#[test]
+fn an_old_connection_keeps_its_first_bytes_when_its_pod_is_deleted() {
+    for (ballast, seconds) in [(0, 1), (0, 2), (0, 3), (0, 4), (0, 5), (1_001, 20)] {
+        let mut batch = Batch::new(Retention::default(), ballast);
+        batch.start(1);
+        batch.connect(1, 10);
+        for seconds in [5; 16].into_iter().chain([seconds]) {
+            batch.note(1, Counts { bytes_to_server: 70_000, ..Counts::default() });
+            batch.tick(seconds);
+        }
+        batch.delete(1);
+        (0..6).for_each(|_| drop(batch.tick(10)));
+        let view = render(&batch.run.store.window(START, batch.now(), ALL).unwrap(), Workloads);
+        assert_eq!(sum(&view)[..3], [1, 0, 10 + 17 * 70_000], "{ballast} more flows, {seconds} s");
     }
 }
 
