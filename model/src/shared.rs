@@ -11,7 +11,8 @@ use prost::encoding::{DecodeContext, WireType};
 use prost::{DecodeError, Message};
 
 use crate::Record;
-use crate::report::{Labels, Meta, Owner};
+use crate::cgroup::Placement;
+use crate::report::{Labels, Meta, Owner, PodContainer, Reference};
 
 /// Reads, compares and travels as a `T`. Writing to one that is shared copies it first.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -71,22 +72,38 @@ impl<T: Message + Clone> Message for Shared<T> {
 #[derive(Default)]
 pub(crate) struct Pool {
     owners: HashSet<Shared<Owner>>,
+    placements: HashSet<Shared<Placement>>,
 }
+
+/// The replicas of a workload have these in common, whichever probes report them.
+static LABELS: Common<Labels> = Common::new();
+static REFERENCES: Common<Reference> = Common::new();
+static POD_CONTAINERS: Common<PodContainer> = Common::new();
 
 impl Pool {
     pub fn compact(&mut self, record: &mut Record) {
         let of_meta = |meta: &mut Meta| {
-            share_labels(&mut meta.labels);
-            share_labels(&mut meta.annotations);
+            LABELS.share(&mut meta.labels);
+            LABELS.share(&mut meta.annotations);
+            meta.owner.iter_mut().for_each(|owner| REFERENCES.share(owner));
         };
         match record {
-            Record::Flow(flow) => return share(&mut self.owners, &mut flow.owner),
-            Record::Pod(pod) => of_meta(&mut pod.meta),
+            Record::Flow(flow) => {
+                share(&mut self.placements, &mut flow.owner.placement);
+                return share(&mut self.owners, &mut flow.owner);
+            }
+            Record::Process(process) => share(&mut self.placements, &mut process.placement),
+            Record::Listener(listener) => share(&mut self.placements, &mut listener.owner.placement),
+            Record::Address(address) => share(&mut self.placements, &mut address.holder),
+            Record::Pod(pod) => {
+                of_meta(&mut pod.meta);
+                pod.containers.iter_mut().for_each(|container| POD_CONTAINERS.share(container));
+            }
             Record::Controller(controller) => of_meta(&mut controller.meta),
-            Record::Container(container) => share_labels(&mut container.labels),
+            Record::Container(container) => LABELS.share(&mut container.labels),
             Record::Sandbox(sandbox) => {
-                share_labels(&mut sandbox.labels);
-                share_labels(&mut sandbox.annotations);
+                LABELS.share(&mut sandbox.labels);
+                LABELS.share(&mut sandbox.annotations);
             }
             _ => {}
         }
@@ -95,17 +112,24 @@ impl Pool {
     }
 }
 
-/// The replicas of a workload have the same labels on every host.
-fn share_labels(labels: &mut Shared<Labels>) {
-    static ALL: LazyLock<Mutex<HashSet<Shared<Labels>>>> = LazyLock::new(Mutex::default);
-    let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
-    if all.len() == all.capacity() {
-        all.retain(|held| Arc::strong_count(&held.0) > 1);
-        let kept = all.len();
-        all.shrink_to(2 * kept);
-        all.reserve(kept);
+/// A pool for the whole app, which lets go of what no record has.
+struct Common<T>(LazyLock<Mutex<HashSet<Shared<T>>>>);
+
+impl<T: Clone + Eq + Hash> Common<T> {
+    const fn new() -> Self {
+        Self(LazyLock::new(Mutex::default))
     }
-    share(&mut all, labels);
+
+    fn share(&self, value: &mut Shared<T>) {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if all.len() == all.capacity() {
+            all.retain(|held| Arc::strong_count(&held.0) > 1);
+            let kept = all.len();
+            all.shrink_to(2 * kept);
+            all.reserve(kept);
+        }
+        share(&mut all, value);
+    }
 }
 
 fn share<T: Clone + Eq + Hash>(pool: &mut HashSet<Shared<T>>, value: &mut Shared<T>) {

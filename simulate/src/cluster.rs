@@ -98,7 +98,7 @@ fn controllers(world: &World, workload: &Workload, editor: &mut Editor) {
     };
     let if_cron = |text: &str| if shape == Shape::CronJob { text.to_owned() } else { String::new() };
     if owner != top {
-        let meta = Meta { uid: owner.uid, name: owner.name, owner: Some(top), ..controller.meta.clone() };
+        let meta = Meta { uid: owner.uid, name: owner.name, owner: Some(top.into()), ..controller.meta.clone() };
         editor.put(Controller { meta, kind: owner.kind, outcome: if_cron("Complete"), ..controller.clone() });
     }
     editor.put(Controller { schedule: if_cron("0 0 * * *"), ..controller });
@@ -152,7 +152,7 @@ pub fn pod(world: &World, pod: Pod, now_ms: i64, editor: &mut Editor) {
     if !record.config_hash.is_empty() {
         record.mirror_of = std::mem::replace(&mut record.meta.uid, pod.api_uid());
         record.meta.owner =
-            Some(Reference { kind: "Node".into(), name: pod.host.name.clone(), uid: pod.host.seed.uuid() });
+            Some(Reference { kind: "Node".into(), name: pod.host.name.clone(), uid: pod.host.seed.uuid() }.into());
     }
     if let Some(name) = pod.claim() {
         let meta = meta(world, pod.seed().of("claim").uuid(), namespace, &name);

@@ -77,7 +77,15 @@ impl<'a> Report<'a, '_> {
         let (network, until_ms) = (pod.network(), pod.life.ended_ms.unwrap_or(0));
         if network != 0 {
             let (holder, from_ms): (Placement, _) = (placement(pod.sandbox_id()), pod.life.born_ms);
-            self.put(Address { network, ip: pod.life.ip, prefix_length: 24, local: false, holder, from_ms, until_ms });
+            self.put(Address {
+                network,
+                ip: pod.life.ip,
+                prefix_length: 24,
+                local: false,
+                holder: holder.into(),
+                from_ms,
+                until_ms,
+            });
         }
         if !pod.workload.running() {
             return;

@@ -80,7 +80,7 @@ fn daemon(host: &Host, pid: u32, command: &str) -> Process {
         command: vec![command.into()],
         uid: 0,
         started_ms: host.booted_ms + 10 * key.start_ticks as i64,
-        placement: if pid == 1 { Placement::default() } else { unit },
+        placement: if pid == 1 { Placement::default().into() } else { unit.into() },
         ..Process::default()
     }
 }

@@ -147,7 +147,7 @@ impl Pod<'_> {
         Owner {
             process: self.life.ended_ms.is_none().then(|| self.process_key(container)),
             program: program.map(|it| if it == "{}" { self.workload.component.name } else { it }).unwrap_or("").into(),
-            placement: placement(self.container_id(container)),
+            placement: placement(self.container_id(container)).into(),
         }
     }
 
@@ -219,7 +219,7 @@ impl Pod<'_> {
                 name: self.name(),
                 namespace: workload.namespace.clone(),
                 labels: self.labels().into(),
-                owner: config_hash.is_empty().then(|| workload.pod_owner()),
+                owner: config_hash.is_empty().then(|| workload.pod_owner().into()),
                 created_ms: self.life.born_ms,
                 ..Meta::default()
             },
@@ -230,7 +230,7 @@ impl Pod<'_> {
             host_network: workload.on_every_host(),
             addresses: vec![self.life.ip],
             started_ms: self.life.born_ms,
-            containers: workload.programs().enumerate().map(container).collect(),
+            containers: workload.programs().enumerate().map(|it| container(it).into()).collect(),
             claims: Vec::from_iter(self.claim()),
             ..report::Pod::default()
         }

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use heddle_model::Shared;
 use heddle_model::cgroup::Placement;
 use heddle_model::report::*;
 use heddle_model::{Endpoint, Ip, Record};
@@ -23,11 +24,9 @@ pub fn labels(pairs: &[(&str, &str)]) -> Labels {
 }
 
 /// In this container, or for "", on the host.
-pub fn placed(container: &str) -> Placement {
-    Placement {
-        containers: [container.to_owned()].into_iter().filter(|id| !id.is_empty()).collect(),
-        ..Placement::default()
-    }
+pub fn placed(container: &str) -> Shared<Placement> {
+    let containers = [container.to_owned()].into_iter().filter(|id| !id.is_empty()).collect();
+    Placement { containers, ..Placement::default() }.into()
 }
 
 pub fn process(pid: u32, name: &str, container: &str) -> Process {
@@ -117,8 +116,8 @@ pub fn meta(namespace: &str, name: &str) -> Meta {
     Meta { uid: format!("uid-{name}"), name: name.into(), namespace: namespace.into(), ..Meta::default() }
 }
 
-pub fn owned_by(kind: &str, name: &str) -> Option<Reference> {
-    Some(Reference { kind: kind.into(), name: name.into(), uid: format!("uid-{name}") })
+pub fn owned_by(kind: &str, name: &str) -> Option<Shared<Reference>> {
+    Some(Reference { kind: kind.into(), name: name.into(), uid: format!("uid-{name}") }.into())
 }
 
 /// A host whose kernel is read with eBPF.
@@ -142,7 +141,7 @@ pub fn pod(meta: Meta, node: &str, pod_address: Option<&str>) -> Pod {
         host_network: pod_address.is_none(),
         addresses: pod_address.into_iter().map(ip).collect(),
         started_ms: LONG_AGO,
-        containers: vec![PodContainer { name: "main".into(), ready: true, ..PodContainer::default() }],
+        containers: vec![PodContainer { name: "main".into(), ready: true, ..PodContainer::default() }.into()],
         ..Pod::default()
     }
 }

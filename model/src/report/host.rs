@@ -1,5 +1,6 @@
 //! The host, its processes, and the state of the probe's own sources.
 
+use crate::Shared;
 use crate::cgroup::Placement;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Message)]
@@ -45,7 +46,7 @@ pub struct Process {
     #[prost(int64, tag = "6")]
     pub started_ms: i64,
     #[prost(message, required, tag = "7")]
-    pub placement: Placement,
+    pub placement: Shared<Placement>,
     /// Its parent, if it is a fork that still runs the parent's program.
     #[prost(message, optional, tag = "8")]
     pub forked_from: Option<ProcessKey>,

@@ -17,7 +17,7 @@ pub struct Meta {
     pub annotations: Shared<Labels>,
     /// The controlling owner, or else the first.
     #[prost(message, optional, tag = "6")]
-    pub owner: Option<Reference>,
+    pub owner: Option<Shared<Reference>>,
     #[prost(int64, tag = "7")]
     pub created_ms: i64,
     #[prost(bool, tag = "8")]
@@ -64,7 +64,7 @@ pub struct Pod {
     #[prost(string, tag = "11")]
     pub service_account: String,
     #[prost(message, repeated, tag = "12")]
-    pub containers: Vec<PodContainer>,
+    pub containers: Vec<Shared<PodContainer>>,
     /// The names of its PersistentVolumeClaims.
     #[prost(string, repeated, tag = "13")]
     pub claims: Vec<String>,

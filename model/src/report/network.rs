@@ -55,7 +55,7 @@ pub struct Address {
     pub local: bool,
     /// Where the namespace's oldest process runs: its container or pod sandbox. Empty for the host's.
     #[prost(message, required, tag = "5")]
-    pub holder: Placement,
+    pub holder: Shared<Placement>,
     /// When the namespace took the address; if that is unknown, when its oldest process started.
     #[prost(int64, tag = "6")]
     pub from_ms: i64,
@@ -74,7 +74,7 @@ pub struct Owner {
     pub program: String,
     /// Where the program ran, or without one, the holder of the network namespace.
     #[prost(message, required, tag = "3")]
-    pub placement: Placement,
+    pub placement: Shared<Placement>,
 }
 
 /// A listening TCP socket, or a UDP socket that serves.

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use foldhash::HashMap;
+use heddle_model::Shared;
 use heddle_model::cgroup::Placement;
 use heddle_model::outbox::Editor;
 use heddle_model::report::Address;
@@ -34,7 +35,7 @@ pub struct Addresses {
 pub struct Holder {
     pub id: NamespaceId,
     pub network: u64,
-    pub placement: Placement,
+    pub placement: Shared<Placement>,
 }
 
 impl Addresses {
@@ -155,7 +156,7 @@ mod tests {
 
     #[test]
     fn a_reused_address_has_one_holder_at_a_time_whichever_change_is_seen_first() {
-        let holder = |id| Holder { id, network: id.into(), placement: Placement::default() };
+        let holder = |id| Holder { id, network: id.into(), placement: Shared::default() };
         let ip = "10.0.0.5".parse().unwrap();
         let assigned = [InterfaceAddress { ip, prefix_length: 24, private_bridge: false, of_service: false }];
         for order in [[1, 2], [2, 1]] {

@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 
 use foldhash::HashMap;
 use heddle_model::Endpoint;
+use heddle_model::Shared;
 use heddle_model::cgroup::Placement;
 use heddle_model::report::{Owner, Process};
 use rustix::buffer::spare_capacity;
@@ -65,7 +66,7 @@ pub struct NamespaceHandles {
 impl Namespace {
     /// The owner of a socket of which nothing more is known.
     pub fn owner(&self) -> Owner {
-        let placement = if self.shared { Placement::default() } else { self.holder.placement.clone() };
+        let placement = if self.shared { Shared::default() } else { self.holder.placement.clone() };
         Owner { placement, ..Owner::default() }
     }
 }
@@ -158,7 +159,7 @@ impl Namespaces {
     }
 
     /// The namespace that a process in `placement` has used, even if it cannot be entered.
-    pub fn get_or_insert(&mut self, id: NamespaceId, placement: &Placement, now_ms: i64) -> Option<&Namespace> {
+    pub fn get_or_insert(&mut self, id: NamespaceId, placement: &Shared<Placement>, now_ms: i64) -> Option<&Namespace> {
         // Our sockets keep a namespace's inode from being reused. Without them it may be another's by now.
         let same =
             |known: &Namespace| known.inside.is_some() || id == self.host || known.holder.placement == *placement;

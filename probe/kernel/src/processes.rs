@@ -253,11 +253,11 @@ impl Live {
             if std::mem::replace(&mut self.command_hash, hash(raw)) != self.command_hash {
                 record.command = split_command(raw, |words| (self.mask)(pid, words));
             }
-            record.placement = folder.placement().unwrap_or(record.placement);
+            record.placement = folder.placement().map_or(record.placement, Into::into);
             record.uid = folder.status().map_or(record.uid, |status| status.uid);
             record.forked_from = forked_from(&stat);
         } else if record.command.is_empty() {
-            record.placement = folder.placement().unwrap_or(record.placement);
+            record.placement = folder.placement().map_or(record.placement, Into::into);
         }
         record.name = programs::name(&stat.comm, &record.command);
         record.comm = if record.name == stat.comm { String::new() } else { stat.comm };

@@ -65,7 +65,10 @@ fn meta(object: Field) -> Meta {
         namespace: meta.at("namespace").string(),
         labels: meta.at("labels").labels().into(),
         annotations: meta.at("annotations").labels().into(),
-        owner: owners().find(|owner| owner.at("controller").is_true()).or(owners().next()).map(reference),
+        owner: owners()
+            .find(|owner| owner.at("controller").is_true())
+            .or(owners().next())
+            .map(|it| reference(it).into()),
         created_ms: meta.at("creationTimestamp").time_ms(),
         deleting: meta.at("deletionTimestamp").exists(),
     }

@@ -44,7 +44,7 @@ pub fn pod(object: Field) -> Record {
         addresses,
         started_ms: status.at("startTime").time_ms(),
         service_account: spec.at("serviceAccountName").string(),
-        containers: containers.collect(),
+        containers: containers.map(Into::into).collect(),
         claims: claims.collect(),
         meta,
     }

@@ -39,7 +39,8 @@ impl<'a> Reader<'a> {
                     account.and_then(|(_, pod)| pod.containers.iter().find(|it| it.name == membership.container));
                 let latest =
                     self.latest_containers(host, &membership.uid, config_hash).iter().any(|(it, _)| *it == fact);
-                node = in_pod(node, container, spec, latest).described_by(account.map(|(fact, _)| fact));
+                node =
+                    in_pod(node, container, spec.map(|it| &**it), latest).described_by(account.map(|(fact, _)| fact));
                 (*pod.place).clone()
             }
             // Its pod was deleted.

@@ -79,7 +79,7 @@ impl<'a> Reader<'a> {
             let name = naming.name.strip_suffix(&suffix).unwrap_or(naming.name);
             (NodeId::in_cluster(Kind::Workload, cluster, &["StaticPod", naming.namespace, name]), "StaticPod", name)
         } else if let Some(owner) =
-            spec.map_or_else(|| self.owner_of(cluster, naming.uid), |pod| pod.meta.owner.as_ref())
+            spec.map_or_else(|| self.owner_of(cluster, naming.uid), |pod| pod.meta.owner.as_deref())
         {
             let top = self.top_owner(cluster, owner);
             (NodeId::object(Kind::Workload, cluster, &top.uid), &*top.kind, &*top.name)
@@ -99,7 +99,7 @@ impl<'a> Reader<'a> {
     }
 
     fn owner_of(&self, cluster: &str, uid: &str) -> Option<&'a Reference> {
-        self.last_known(cluster, uid)?.meta()?.owner.as_ref()
+        self.last_known(cluster, uid)?.meta()?.owner.as_deref()
     }
 
     /// An object that the API server has, or lately had.

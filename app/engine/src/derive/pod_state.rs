@@ -15,7 +15,7 @@ pub fn on_node(sandbox: Option<&Sandbox>, latest: &[&Container], spec: Option<&P
     let named =
         |container: &Container, it: &PodContainer| container.pod.as_ref().is_some_and(|pod| pod.container == it.name);
     let specs = spec.map_or(&[][..], |pod| &pod.containers);
-    let role = |container| specs.iter().find(|it| named(container, it)).map(PodContainer::role);
+    let role = |container| specs.iter().find(|it| named(container, it)).map(|it| it.role());
     let alive = |container: &Container| matches!(container.state(), ContainerState::Running | ContainerState::Paused);
     let stuck = specs.iter().filter(|it| !latest.iter().any(|container| alive(container) && named(container, it)));
     let crashed = || {
@@ -28,14 +28,14 @@ pub fn on_node(sandbox: Option<&Sandbox>, latest: &[&Container], spec: Option<&P
             Some(of_pod(spec, same_exit.filter(|_| !container.oom_killed).map_or(fault, |exit| exit.reason.clone())))
         })
     };
-    let fault = stuck.filter_map(pod_fault).next().or_else(crashed);
+    let fault = stuck.filter_map(|it| pod_fault(it)).next().or_else(crashed);
     let initialising = |container| role(container) == Some(ContainerRole::Init);
     let running = latest.iter().any(|container| alive(container) && !initialising(container));
     // To Kubernetes a pod is Running from when all its main containers have started, also between their restarts.
     let has_run =
         |it: &PodContainer| latest.iter().any(|run| named(run, it) && (run.started_ms != 0 || run.restarts > 0));
     let mut main = specs.iter().filter(|it| it.role() == ContainerRole::Main).peekable();
-    let started = spec.is_some_and(|pod| pod.phase == "Running") || main.peek().is_some() && main.all(has_run);
+    let started = spec.is_some_and(|pod| pod.phase == "Running") || main.peek().is_some() && main.all(|it| has_run(it));
 
     match spec {
         Some(pod) if pod.finished() && !running => from_status(pod),
@@ -71,7 +71,7 @@ pub fn from_status(pod: &Pod) -> State {
         "Pending" => PENDING.because(&pod.reason),
         _ => State::new("unknown", Condition::Pending).because(&pod.reason),
     };
-    match pod.containers.iter().find_map(pod_fault) {
+    match pod.containers.iter().find_map(|it| pod_fault(it)) {
         Some(fault) => State::new(state.word, Condition::Failing).because(fault),
         None => state,
     }

@@ -106,8 +106,10 @@ fn a_call_from_a_pods_network_is_never_exactly_the_hosts_unless_its_process_is_k
 fn a_pods_container_is_not_drawn_before_its_runtime_lists_it() {
     let world = &mut World::shop();
     let before = world.view(Containers);
-    let early =
-        Process { placement: Placement { in_pod: true, ..placed("0123456789abcdef") }, ..process(50, "wget", "") };
+    let early = Process {
+        placement: Placement { in_pod: true, ..(*placed("0123456789abcdef")).clone() }.into(),
+        ..process(50, "wget", "")
+    };
     world.put("node1", early.clone());
     world.put_traffic("node1", call(50, owner_of(&early), "10.1.1.50", "10.1.2.30:5432"), &opened(1));
     let after = world.view(Containers);

@@ -49,7 +49,7 @@ fn loopback_belongs_to_a_namespace_and_a_bridge_address_to_its_host() {
 fn the_edge_goes_to_the_sockets_owner_or_stops_at_what_holds_all_candidates() {
     let world = &mut World::shop();
     let mut meshed = pod(meta("shop", "meshed"), "node1", Some("10.1.1.40"));
-    meshed.containers.push(PodContainer { name: "proxy".into(), ..PodContainer::default() });
+    meshed.containers.push(PodContainer { name: "proxy".into(), ..PodContainer::default() }.into());
     let app = world.run_pod(&meshed, 40, 40, "app");
     let proxy = process(41, "envoy", "meshed-proxy");
     world.put("node1", proxy.clone());

@@ -119,7 +119,7 @@ fn compose_projects_and_units_of_two_hosts_stay_apart() {
         let labels = labels(&[("com.docker.compose.project", "blog"), ("com.docker.compose.service", "web")]);
         run(world, host, Container { labels: labels.into(), ..container("blog-web-1") }, 2);
         let placement = heddle_model::cgroup::Placement::from_proc("0::/system.slice/cron.service");
-        world.put(host, Process { placement, ..process(50, "cron", "") });
+        world.put(host, Process { placement: placement.into(), ..process(50, "cron", "") });
     }
     assert_eq!(names(&world.view(Workloads)), ["cron.service", "cron.service", "web", "web"]);
     assert_eq!(names(&world.view(Services)), ["cron.service", "cron.service", "web", "web"]);

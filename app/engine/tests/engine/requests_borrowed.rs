@@ -137,7 +137,7 @@ fn mesh(between_sidecars: &Traffic) -> World {
     let world = World::shop();
     let run = |name: &str, node, address, network: u64| {
         let mut pod = pod(meta("shop", name), node, Some(address));
-        pod.containers.push(PodContainer { name: "proxy".into(), ..pod.containers[0].clone() });
+        pod.containers.push(PodContainer { name: "proxy".into(), ..(*pod.containers[0]).clone() }.into());
         let application = world.run_pod(&pod, network, network as u32, name);
         let proxy = process(100 + network as u32, "envoy", &format!("{name}-proxy"));
         world.put(node, proxy.clone());

@@ -34,7 +34,7 @@ fn carts(load: &mut Load, status: &'static str, ms: u64) {
 }
 
 fn alarm(world: &World, probe: &str, kind: AlarmKind, container: &str, subject: &str) {
-    let first = Alarm::new(kind, placed(container), subject, world.now - 20_000);
+    let first = Alarm::new(kind, (*placed(container)).clone(), subject, world.now - 20_000);
     world.put(probe, Alarm { last_ms: world.now, count: 90, backlog: 8, ..first });
 }
 

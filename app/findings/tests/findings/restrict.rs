@@ -79,8 +79,15 @@ fn a_stored_finding_that_spans_two_namespaces_tells_each_only_of_its_own() {
 fn an_owner_in_no_namespace_is_a_workload_of_each_without_its_events() {
     let mut world = fleet();
     let subject = owned_by("Fleet", "fleet").unwrap();
-    world
-        .put("watcher", Event { uid: "e".into(), subject, message: "alpha-pod, bravo-pod".into(), ..Event::default() });
+    world.put(
+        "watcher",
+        Event {
+            uid: "e".into(),
+            subject: (*subject).clone(),
+            message: "alpha-pod, bravo-pod".into(),
+            ..Event::default()
+        },
+    );
     let fleet = world.details(ViewName::Workloads, "fleet");
     assert_eq!((fleet.children.len(), fleet.events.len()), (2, 1));
     for (own, other) in [("alpha", "bravo"), ("bravo", "alpha")] {

@@ -22,7 +22,7 @@ fn a_grant_covers_one_kind_of_namespace_among_those_of_its_name() {
     world.put("node1", Container { labels: labels(&compose).into(), ..container("till-1") });
     world.put("node2", Container { labels: labels(&swarm).into(), ..container("cart-1") });
     let placement = Placement { unit: "cron.service".into(), slice: "shop".into(), ..Placement::default() };
-    world.put("node2", Process { placement, ..process(77, "cron", "") });
+    world.put("node2", Process { placement: placement.into(), ..process(77, "cron", "") });
     let graph = world.graph();
     for (entry, expected) in [
         ("shop", "api db web"),

@@ -92,7 +92,7 @@ pub fn encode_template(pod: &Node) -> Bytes {
     };
     let record = match pod.facts.iter().find_map(|fact| fact.record().as_pod()) {
         Some(spec) => {
-            let containers = spec.containers.iter().map(ports).collect();
+            let containers = spec.containers.iter().map(|it| ports(it).into()).collect();
             Pod { meta: Meta { labels, ..Meta::default() }, containers, ..Pod::default() }.into()
         }
         None => Sandbox { labels, ..Sandbox::default() }.into(),

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use heddle_model::Protocol;
+use heddle_model::Shared;
 use heddle_model::report::{ContainerRole, PodContainer};
 
 use super::manifest::{Block, Cidr, Peer, Policy, PolicyType, Port, PortName, Rule};
@@ -28,7 +29,7 @@ pub struct PodView<'a> {
     pub namespace_labels: Labelled<'a>,
     pub labels: Labelled<'a>,
     /// Absent if only the container runtime spoke of the pod.
-    pub containers: Option<&'a [PodContainer]>,
+    pub containers: Option<&'a [Shared<PodContainer>]>,
 }
 
 /// A connection where it leaves or enters a pod.

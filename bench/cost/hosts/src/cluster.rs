@@ -88,7 +88,7 @@ fn lasting(world: &World) -> Vec<Record> {
         let (selector, replicas) = (Labels::from([("app".into(), deployment_name(deployment))]), world.cell() as u32);
         for (kind, owner) in [("Deployment", None), ("ReplicaSet", Some(pod::owner("Deployment", deployment)))] {
             let controller = Controller {
-                meta: Meta { owner, ..meta(kind, deployment) },
+                meta: Meta { owner: owner.map(Into::into), ..meta(kind, deployment) },
                 kind: kind.into(),
                 desired: Some(replicas),
                 ready: replicas,

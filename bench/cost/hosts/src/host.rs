@@ -95,7 +95,7 @@ impl Host {
                 name: format!("daemon-{index}"),
                 command: vec![format!("/usr/sbin/daemon-{index}")],
                 started_ms: booted_ms,
-                placement: Placement::default(),
+                placement: Placement::default().into(),
                 ..Process::default()
             }
             .into(),
@@ -106,7 +106,16 @@ impl Host {
             Item::Address(pod) => {
                 let (network, holder, from_ms, until_ms) =
                     (pod.network(), pod.sandbox_place(), pod.born_ms, pod.ended_ms);
-                Address { network, ip: pod.ip(), prefix_length: 24, local: false, holder, from_ms, until_ms }.into()
+                Address {
+                    network,
+                    ip: pod.ip(),
+                    prefix_length: 24,
+                    local: false,
+                    holder: holder.into(),
+                    from_ms,
+                    until_ms,
+                }
+                .into()
             }
             Item::Listener(pod) => {
                 let (local, owner) = (Endpoint { ip: ip([0; 4], 0), port: PORT }, pod.owner(0));

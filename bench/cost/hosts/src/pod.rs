@@ -102,7 +102,11 @@ impl Pod {
             start_ticks: self.born_ms as u64 / 10,
         };
         let placement = Placement { containers: vec![hex("container", self.serial(), 64)], ..Placement::default() };
-        Owner { process: (self.ended_ms == 0).then_some(key), program: format!("server-{process}"), placement }
+        Owner {
+            process: (self.ended_ms == 0).then_some(key),
+            program: format!("server-{process}"),
+            placement: placement.into(),
+        }
     }
 
     pub fn process(self, process: usize) -> Process {
@@ -174,7 +178,7 @@ impl Pod {
                 name: self.name(),
                 namespace: namespace(self.deployment),
                 labels: labels(self.deployment).into(),
-                owner: Some(owner("ReplicaSet", self.deployment)),
+                owner: Some(owner("ReplicaSet", self.deployment).into()),
                 created_ms: self.born_ms,
                 ..Meta::default()
             },
@@ -184,7 +188,7 @@ impl Pod {
             addresses: vec![self.ip()],
             started_ms: self.born_ms,
             service_account: "default".into(),
-            containers: vec![main],
+            containers: vec![main.into()],
             ..report::Pod::default()
         }
     }

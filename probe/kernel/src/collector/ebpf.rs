@@ -59,7 +59,7 @@ impl Collector {
     fn on_message(&mut self, message: Message) {
         match message {
             Message::Cgroup(id, placement) if self.cgroups.len() < MAX_CGROUPS => {
-                self.cgroups.insert(id, (placement, self.clock.now_ms));
+                self.cgroups.insert(id, (placement.into(), self.clock.now_ms));
             }
             Message::Cgroup(..) => self.connections.ledger.overflowed += 1,
             Message::Event(event) => _ = self.on_event(&event),

@@ -21,6 +21,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use heddle_model::Section;
+use heddle_model::Shared;
 use heddle_model::cgroup::Placement;
 use heddle_model::report::{Capture, Source};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -85,7 +86,7 @@ pub struct Collector {
     requests: Option<Requests>,
     wants_requests: bool,
     /// Where each cgroup that eBPF has named is, and when it last did.
-    cgroups: HashMap<u64, (Placement, i64)>,
+    cgroups: HashMap<u64, (Shared<Placement>, i64)>,
     pending: Pending,
     repeats: Option<Repeats>,
     /// Sockets that closed during this step, after its tables were read. Only a sweep has them.

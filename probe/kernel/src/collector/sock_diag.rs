@@ -163,7 +163,7 @@ impl Collector {
         let overflows = || inside.map(|live| live.record.key.pid).find_map(overflows_of);
         for (tuple, queue) in self.accept_queues.read(namespace, bound, overflows, self.clock.now_ms) {
             let Some(owner) = self.listeners.owner(SocketId { namespace, tuple }) else { continue };
-            let (placement, address) = (owner.placement.clone(), tuple.from.to_string());
+            let (placement, address) = ((*owner.placement).clone(), tuple.from.to_string());
             if let Some(alarm) =
                 self.alarms.raise(Alarm::new(AlarmKind::AcceptQueueOverflow, placement, address, self.clock.now_ms))
             {

@@ -13,7 +13,7 @@ const MAX_BYTES: u64 = 256 << 10;
 /// Empty if it cannot be read, and absent if no process is known to run there.
 pub fn read(path: &str, placement: &Placement, processes: &Processes) -> Option<String> {
     // The client itself may be gone already.
-    let neighbours = processes.iter().map(|live| &live.record).filter(|it| it.placement == *placement);
+    let neighbours = processes.iter().map(|live| &live.record).filter(|it| *it.placement == *placement);
     let oldest = neighbours.min_by_key(|it| it.key.start_ticks)?;
     Some(read_in_root(path, oldest.key.pid).unwrap_or_default())
 }

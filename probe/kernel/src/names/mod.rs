@@ -189,7 +189,7 @@ mod tests {
     #[test]
     fn a_name_belongs_to_the_process_that_asked_then_to_its_container_then_to_its_pod() {
         let placed = |id: &str| Owner {
-            placement: Placement { containers: vec![id.into()], ..Placement::default() },
+            placement: Placement { containers: vec![id.into()], ..Placement::default() }.into(),
             ..Owner::default()
         };
         let (mut names, [app, sidecar], ip) =

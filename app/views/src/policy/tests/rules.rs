@@ -26,7 +26,8 @@ fn passes(spec: &str, way: PolicyType, pod: &str, peer: &str, protocol: Protocol
     let containers = [
         container(ContainerRole::Main, &[("http", Tcp, 8080), ("dns", Udp, 53), ("dns-tcp", Tcp, 53)]),
         container(ContainerRole::Init, &[("setup", Tcp, 9000)]),
-    ];
+    ]
+    .map(Into::into);
     let view = |namespace, namespace_labels, labels| PodView {
         namespace,
         namespace_labels: Labelled::pod(namespace_labels),
