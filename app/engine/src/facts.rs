@@ -157,6 +157,7 @@ impl Facts {
         let mut records = update.entries.iter().filter_map(|entry| entry.record.as_ref());
         self.unplaced |= update.snapshot
             || records.any(|it| matches!(it, Record::Cluster(_) | Record::Kubelet(_) | Record::Namespace(_)));
+        probe.table.fetch(update.entries.iter().map(|it| it.slot).chain(update.traffic.iter().map(|(slot, _)| *slot)));
         for entry in update.entries.into_iter().filter(|entry| entry.slot < FIRST_OWN_SLOT) {
             self.index.enter(probe, entry, update.arrival.received_ms);
         }

@@ -51,6 +51,13 @@ impl Table {
         TrafficRow(self.meters.row(stored.meter.row))
     }
 
+    /// Brings these slots' rows and readings into the processor's cache, so that the misses overlap.
+    pub fn fetch(&self, slots: impl Iterator<Item = u64>) {
+        let rows = Vec::from_iter(slots.filter_map(|slot| Some(&*self.rows.get(&slot)?.stored)));
+        let meters = Vec::from_iter(rows.into_iter().map(|stored| stored.meter));
+        meters.into_iter().for_each(|meter| _ = std::hint::black_box(self.meters.row(meter.row).first().copied()));
+    }
+
     /// Drops a reading that does not suit its record.
     pub fn note(&mut self, stored: &Stored, reading: Reading) {
         let suits = if matches!(reading, Reading::Usage(..)) { has_usage } else { has_traffic };

@@ -1,5 +1,6 @@
 //! A snapshot's links: by flow, by the nodes at their ends, and by what changed.
 
+use std::hint::black_box;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -23,6 +24,12 @@ pub struct FlowChange<'a> {
     pub relinked: bool,
 }
 
+/// Brings what leads from links to their readings into the processor's cache, as [`Snapshot::fetch_meters`] does.
+fn fetch<'a>(links: impl Iterator<Item = &'a Link> + Clone) {
+    links.clone().for_each(|link| _ = black_box((link.protocol, link.is_plain(), Arc::as_ptr(&link.flow.stored))));
+    links.for_each(|link| _ = black_box(link.flow.meter()));
+}
+
 impl Snapshot {
     /// Each flow, translation or failed lookup that has links.
     pub fn flows(&self) -> impl Iterator<Item = (MeterId, &[Link])> {
@@ -30,9 +37,15 @@ impl Snapshot {
     }
 
     /// Those of one probe.
-    pub fn flows_of(&self, table: u32) -> impl Iterator<Item = (MeterId, &[Link])> {
+    pub fn flows_of(&self, table: u32) -> impl Iterator<Item = (MeterId, &[Link])> + Clone {
         let rows = self.links.get(table).map_or(&[][..], |rows| rows);
         (0..).zip(rows).filter_map(move |(row, links)| Some((MeterId { table, row }, links.as_deref()?)))
+    }
+
+    /// Brings one probe's links and the start of their readings into the processor's cache.
+    pub fn fetch_flows_of(&self, table: u32) {
+        fetch(self.flows_of(table).flat_map(|(_, links)| links));
+        self.flows_of(table).for_each(|(flow, _)| _ = black_box(self.row(flow).first().copied()));
     }
 
     pub fn flow_count(&self) -> usize {
@@ -137,6 +150,7 @@ impl Snapshot {
     /// probe's flows count as changed.
     pub fn each_changed_flow<'a>(&'a self, earlier: &'a Self, mut take: impl FnMut(FlowChange<'a>)) {
         let (mut taken, none) = (HashSet::default(), Meters::default());
+        let mut changes = Vec::new();
         for table in self.changed_tables(earlier) {
             let [old, new] = [earlier, self].map(|graph| graph.links.get(table).map_or(&[][..], |rows| &rows[..]));
             let [was, is] = [earlier, self].map(|graph| graph.meters.get(table).map_or(&none, |it| &**it));
@@ -146,9 +160,16 @@ impl Snapshot {
                 if relinked || new.is_some() && (was.is_empty() || is.differs_from(was, row)) {
                     let flow = MeterId { table, row };
                     taken.extend(self.spread.contains(&flow).then_some(flow));
-                    take(FlowChange { flow, old: old.unwrap_or_default(), new: new.unwrap_or_default(), relinked });
+                    changes.push(FlowChange {
+                        flow,
+                        old: old.unwrap_or_default(),
+                        new: new.unwrap_or_default(),
+                        relinked,
+                    });
                 }
             }
+            fetch(changes.iter().flat_map(|change| change.new));
+            changes.drain(..).for_each(&mut take);
         }
         for &flow in self.spread.iter().filter(|flow| !taken.contains(*flow)) {
             let (old, new) = (earlier.links_of(flow), self.links_of(flow));

@@ -99,6 +99,7 @@ impl Edges {
             // so long that the live one has replaced them all by the end.
             let done = HashSet::from_iter(changed.into_iter().filter(|_| is_whole).map(|(flow, _)| flow));
             for table in graph.tables().filter(|_| is_whole) {
+                graph.fetch_flows_of(table);
                 for (flow, _) in graph.flows_of(table).filter(|(flow, _)| !done.contains(flow)) {
                     self.update(
                         flow,
