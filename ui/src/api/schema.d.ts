@@ -1673,11 +1673,6 @@ export interface components {
              *     `within` that only ends an edge, such as the internet, the other edges are not counted.
              */
             hidden_edges: number;
-            /**
-             * @description History of this size keeps a pod's edges with the caller, so `context` may lack callers in other namespaces. The
-             *     view of workloads has them all.
-             */
-            lacks_callers?: boolean;
             /** @description How many edges `hide` has left out as health checks or DNS. */
             routine_edges: number;
             /** @description For a window, when it begins. A node that left in it has the state `gone`. */
