@@ -24,6 +24,7 @@ pub struct EncodedTraffic {
     /// Whether [`EncodedTraffic::read`] gives any. Clearing it leaves them out.
     pub has_breakdowns: bool,
     earliest_ms: i64,
+    slices: u32,
 }
 
 impl EncodedTraffic {
@@ -34,13 +35,14 @@ impl EncodedTraffic {
             traffic = it;
             Ok(())
         })?;
-        let (mut first_ms, mut has_breakdowns) = (None, false);
+        let (mut first_ms, mut has_breakdowns, mut slices) = (None, false, 0);
         let (head, _) = read(traffic, |slice, breakdown| {
             first_ms.get_or_insert(slice.start_ms);
+            slices += 1;
             has_breakdowns |= !breakdown.is_empty();
         })?;
         let earliest_ms = head.earliest_ms().min(first_ms.unwrap_or(i64::MAX));
-        Ok(Self { bytes: frame.slice_ref(traffic), keep_from_ms, has_breakdowns, earliest_ms })
+        Ok(Self { bytes: frame.slice_ref(traffic), keep_from_ms, has_breakdowns, earliest_ms, slices })
     }
 
     /// As [`Traffic::earliest_ms`].
@@ -48,8 +50,9 @@ impl EncodedTraffic {
         self.earliest_ms
     }
 
-    pub fn size(&self) -> usize {
-        size_of::<Self>() + self.bytes.len()
+    /// About how much memory it would take decoded. A slice is work for the app however short it is on the wire.
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + self.bytes.len() + self.slices as usize * size_of::<Slice>()
     }
 
     /// Gives each slice apart from its encoded breakdown, which may be empty or malformed, and then all the rest,

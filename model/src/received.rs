@@ -73,7 +73,7 @@ impl Received {
             traffic = Some(EncodedTraffic::check(update, frame)?);
             Ok(())
         })?;
-        self.weight += traffic.as_ref().map_or(0, EncodedTraffic::size);
+        self.weight += traffic.as_ref().map_or(0, EncodedTraffic::weight);
         let slot = entry.slot;
         if traffic.is_none() || entry.record.is_some() || entry.usage.is_some() {
             let weight = Weight::of(&entry);
@@ -105,5 +105,23 @@ impl From<Frame> for Received {
             entry.record.is_some() || entry.usage.is_some()
         });
         Self { frame, traffic, ..Self::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::{Slice, Traffic, TrafficUpdate};
+
+    #[test]
+    fn a_frame_of_countless_empty_slices_is_too_heavy() {
+        let read = |count| {
+            let traffic = Traffic { slices: vec![Slice::default(); count], ..Traffic::default() };
+            let entries =
+                vec![Entry { traffic: Some(TrafficUpdate { traffic, keep_from_ms: None }), ..Entry::default() }];
+            Received::read(&Frame { version: VERSION, entries, ..Frame::default() }.to_bytes().unwrap())
+        };
+        assert!(read(64).is_ok_and(|it| it.traffic.len() == 1 && it.frame.entries.is_empty()));
+        assert!(matches!(read(400_000), Err(FrameError::TooHeavy)));
     }
 }

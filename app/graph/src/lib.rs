@@ -21,7 +21,6 @@ mod members;
 mod meters;
 mod multiset;
 mod node;
-mod packed_slice;
 mod requests;
 mod restrict;
 mod rollups;
@@ -55,7 +54,6 @@ pub use members::{FETCHED_AT_ONCE, Members, Summary, has_members};
 pub use meters::{MeterId, Meters, Reading, UsageRow};
 pub use multiset::Multiset;
 pub use node::{ELSEWHERE_SUBKIND, Level, Node, Place, REMOVED, State, Zone};
-pub use packed_slice::WideSlice;
 pub use requests::{
     Borrowed, Carriers, Operation, Operations, PackedOperation, PackedOperations, PackedTimes, Protocols, SidecarFlows,
     Status as OperationStatus, Times, Verdicts,
@@ -67,7 +65,7 @@ pub use selection::{Edges, Selection};
 pub use stand_ins::{changed_ids, stand_ins};
 pub use totals::{Seen, Signs, Totals};
 pub use traffic::CORRECTABLE_MS;
-pub use traffic_row::{SummedRequests, TrafficRow};
+pub use traffic_row::{SummedRequests, TrafficRow, WideSlice};
 pub use troubles::Troubles;
 
 use heddle_schema::{Covered, FindingList, Gap, Severity, Status, Time};

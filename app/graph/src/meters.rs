@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use heddle_model::EncodedTraffic;
 use heddle_model::report::Usage;
+use heddle_model::varint::{put_signed, take_signed};
 
 use crate::TrafficRow;
 use crate::traffic_row::Scratch;
-use heddle_model::varint::{put_signed, take_signed};
 
 /// Once one probe's pages are this large, new slices keep only the counts of their requests. A busy host has 1 MiB.
 const MOST_BYTES_WITH_OPERATIONS: usize = 32 << 20;

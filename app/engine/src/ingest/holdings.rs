@@ -44,7 +44,7 @@ impl Holdings {
         for slot in &frame.removals {
             self.bytes -= self.replace(*slot, None);
         }
-        let mut total = size_of_val(&*frame.removals) + traffic.iter().map(|(_, it)| it.size()).sum::<usize>();
+        let mut total = size_of_val(&*frame.removals) + traffic.iter().map(|(_, it)| it.weight()).sum::<usize>();
         for entry in &frame.entries {
             let bytes = Weight::of(entry).bytes;
             total += bytes;

@@ -7,12 +7,12 @@
 use std::ops::Range;
 
 use heddle_model::report::{Breakdown, Counts, MAX_OPERATION_BYTES, MAX_OPERATIONS, MAX_STATUSES, OTHER_STATUS};
+use heddle_model::varint::{put, put_bytes, take, take_bytes};
 use prost::Message;
 use smallvec::SmallVec;
 
 use super::times::TURNS;
 use super::{PackedOperation, PackedTimes};
-use heddle_model::varint::{put, put_bytes, take, take_bytes};
 
 /// Kafka's names of errors are the longest.
 const MAX_STATUS_BYTES: usize = 64;

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use heddle_model::report::{Counts, OTHER_STATUS};
+use heddle_model::varint::{put, put_bytes, put_signed, put_sized, take, take_bytes, take_signed};
 use smallvec::SmallVec;
 
 use super::{PackedTimes, Times};
-use heddle_model::varint::{put, put_bytes, put_signed, put_sized, take, take_bytes, take_signed};
 
 /// The most names in one sum. Later ones count in the row of the rest.
 const MOST_NAMES: usize = 200;

@@ -95,23 +95,9 @@ impl Edges {
         }
         if flushing {
             let mut flushed = EarlierTraffic::of(graph);
-            // The rest read only their own probe's old readings. Those go as it passes them: on a large map this takes
-            // so long that the live one has replaced them all by the end.
-            let done = HashSet::from_iter(changed.into_iter().filter(|_| is_whole).map(|(flow, _)| flow));
-            for table in graph.tables().filter(|_| is_whole) {
-                graph.fetch_flows_of(table);
-                for (flow, _) in graph.flows_of(table).filter(|(flow, _)| !done.contains(flow)) {
-                    self.update(
-                        flow,
-                        self.last_step_ms.is_none().then_some(&[]),
-                        Pass { graph, span, flushing },
-                        writer,
-                    )?;
-                }
-                self.flushed.forget(table);
-                if let Some(live) = live.filter(|_| table % TABLES_AT_ONCE == TABLES_AT_ONCE - 1) {
-                    flushed.take_over(graph, table + 1, &live());
-                }
+            if is_whole {
+                let done = changed.into_iter().map(|(flow, _)| flow).collect();
+                self.flush_all_but(&done, graph, span, live.zip(Some(&mut flushed)), writer)?;
             }
             (self.flushed, self.last_step_ms, self.apart) = (flushed, Some(last_step_ms), HashMap::default());
         } else {
@@ -119,6 +105,30 @@ impl Edges {
         }
         self.ledger.finish(graph.at_ms, writer)?;
         Ok(flushing)
+    }
+
+    /// The flows that are not `done` read only their own probe's old readings, which go as they are passed. On a large
+    /// map this takes so long that the live one replaces all of `graph`'s too, so those are handed over as it goes.
+    fn flush_all_but(
+        &mut self,
+        done: &HashSet<MeterId>,
+        graph: &mut Snapshot,
+        span: Span,
+        mut heir: Option<(Live<'_>, &mut EarlierTraffic)>,
+        writer: &mut Writer<impl Write>,
+    ) -> io::Result<()> {
+        let replaced = self.last_step_ms.is_none().then_some(&[][..]);
+        for table in graph.tables() {
+            graph.fetch_flows_of(table);
+            for (flow, _) in graph.flows_of(table).filter(|(flow, _)| !done.contains(flow)) {
+                self.update(flow, replaced, Pass { graph, span, flushing: true }, writer)?;
+            }
+            self.flushed.forget(table);
+            if let Some((live, heir)) = heir.as_mut().filter(|_| (table + 1) % TABLES_AT_ONCE == 0) {
+                heir.take_over(graph, table + 1, &live());
+            }
+        }
+        Ok(())
     }
 
     fn has_signs(&self, graph: &Snapshot, flow: MeterId, links: &[Link]) -> bool {

@@ -1,9 +1,9 @@
 //! One slice of a flow's traffic, as bytes.
 
 use heddle_model::report::{COUNTERS, Counts, Slice};
+use heddle_model::varint::{put, put_sized, take, take_bytes};
 
 use crate::Seen;
-use heddle_model::varint::{put, put_sized, take, take_bytes};
 
 /// In the mask of a slice: the times of its first and last attempt to connect follow its counters.
 const HAS_ATTEMPTS: u64 = 1 << COUNTERS;

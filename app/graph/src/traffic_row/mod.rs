@@ -1,15 +1,21 @@
 //! The last minute of one flow, as it is packed in its probe's [`Meters`](crate::Meters).
 
+mod difference;
+mod slice;
+#[cfg(test)]
+mod tests;
+
 use std::ops::Range;
 
 use heddle_model::EncodedTraffic;
 use heddle_model::report::{COUNTERS, Counts, MAX_SLICES, SLICE_MS, Traffic};
+use heddle_model::varint::{put, put_bytes, put_signed, put_sized, take, take_bytes, take_signed, unzigzag};
 use smallvec::SmallVec;
 
-use crate::packed_slice::{PackedSlice, SliceOperations, WideSlice, put_counts, take_counts};
+pub use self::slice::WideSlice;
+use self::slice::{PackedSlice, SliceOperations, put_counts, take_counts};
 use crate::requests::{Names, pack_slice, rest_row};
 use crate::{PackedOperation, PackedOperations, PackedTimes, Protocols, Reading, Seen, Times, Totals};
-use heddle_model::varint::{put, put_bytes, put_signed, put_sized, take, take_bytes, take_signed, unzigzag};
 
 /// The longest name that DNS allows.
 const MAX_SERVER_NAME_BYTES: usize = 253;
@@ -121,7 +127,9 @@ impl<'a> TrafficRow<'a> {
         };
         let (requests, all) = self.unpack();
         let mut packed = Vec::new();
-        (open > 0).then(|| closing.write(|_| {}, &mut packed));
+        if open > 0 {
+            closing.write(|_| {}, &mut packed);
+        }
         let kept = all.filter(|slice| span.contains(&slice.start_ms));
         let slices: Vec<_> = kept.chain(PackedSlice::take(closing.start_ms, &mut &*packed)).collect();
         if slices.is_empty() {
@@ -220,60 +228,6 @@ impl<'a> TrafficRow<'a> {
             slice.write(|out| pack_slice(&slice.counts, &[], &mut Names::default(), out), out);
         }
     }
-
-    /// Appends what, with `later`, gives this row back: less the sum of its times, and less those of its first slices
-    /// that start before `expired_ms` and that `later` no longer has.
-    pub(crate) fn write_difference(self, later: Self, expired_ms: i64, out: &mut Vec<u8>) {
-        if self.0.is_empty() {
-            return;
-        }
-        let mut after_head = self;
-        let mut before_ms = after_head.take_head().0;
-        put_bytes(&self.0[..self.0.len() - after_head.0.len()], out);
-        let ((requests, slices), (later_requests, mut later_slices)) = (self.unpack(), later.unpack());
-        let has_own_names = requests.names != later_requests.names;
-        put(has_own_names.into(), out);
-        has_own_names.then(|| put_bytes(requests.names, out));
-
-        let later_first = later_slices.next();
-        let later_ms = later_first.map_or(i64::MAX, |it| it.start_ms);
-        let mut slices = slices.skip_while(|slice| slice.start_ms < expired_ms.min(later_ms));
-        let mut rest = &[][..];
-        put_sized(out, |out| {
-            for slice in slices.by_ref() {
-                put_start(slice.start_ms, &mut before_ms, out);
-                if slice.start_ms >= later_ms {
-                    rest = self.from(slice);
-                    break;
-                }
-                out.extend_from_slice(slice.bytes);
-            }
-        });
-        let twin = later_first.into_iter().chain(later_slices).find(|slice| slice.start_ms >= before_ms);
-        let other = twin.map_or(&[][..], |twin| later.from(twin));
-        let common = common_prefix(rest, other);
-        [later.0.len() - other.len(), common].into_iter().for_each(|it| put(it as u64, out));
-        out.extend_from_slice(&rest[common..]);
-    }
-
-    /// Appends the row for which [`TrafficRow::write_difference`] gave this, when it was compared with this one.
-    pub(crate) fn write_earlier(self, mut difference: &[u8], out: &mut Vec<u8>) {
-        if difference.is_empty() {
-            return;
-        }
-        out.extend_from_slice(take_bytes(&mut difference));
-        let names = if take(&mut difference) == 1 { take_bytes(&mut difference) } else { self.unpack().0.names };
-        Requests { names, ..Requests::default() }.write(out);
-        out.extend_from_slice(take_bytes(&mut difference));
-        let [start, common] = [0; 2].map(|_| take(&mut difference) as usize);
-        out.extend_from_slice(&self.0[start..][..common]);
-        out.extend_from_slice(difference);
-    }
-
-    /// Its bytes from one of its slices on.
-    fn from(self, slice: PackedSlice<'a>) -> &'a [u8] {
-        &self.0[slice.bytes.as_ptr().addr() - self.0.as_ptr().addr()..]
-    }
 }
 
 impl Requests<'_> {
@@ -282,11 +236,6 @@ impl Requests<'_> {
         let given = parts.iter().rposition(|part| !part.is_empty()).map_or(0, |last| last + 1);
         put_sized(out, |out| parts[..given].iter().for_each(|part| put_bytes(part, out)));
     }
-}
-
-/// In whole words, which is near enough.
-fn common_prefix(a: &[u8], b: &[u8]) -> usize {
-    8 * a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0).take_while(|(a, b)| a == b).count()
 }
 
 /// What history has added up of an edge's requests.
@@ -367,86 +316,5 @@ fn write(totals: &Totals, last_opened_ms: i64, requests: Requests<'_>, slices: &
     for slice in slices {
         put_start(slice.start_ms, &mut before_ms, out);
         out.extend_from_slice(slice.bytes);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use heddle_model::report::{Slice, TrafficUpdate};
-    use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
-
-    use super::*;
-    use crate::Meters;
-
-    proptest! {
-        #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Config::default() })]
-
-        #[test]
-        fn packed_rows_follow_any_updates_as_plain_ones_do(
-            frames in prop::collection::vec(prop::collection::vec((0..3_u32, update()), 0..4), 1..4),
-        ) {
-            let (mut meters, mut plain) = (Meters::default(), [(); 3].map(|()| Traffic::default()));
-            for frame in frames {
-                meters = meters.with(frame.iter().map(|(row, it)| (*row, Reading::Traffic(it.into()))).collect());
-                frame.into_iter().for_each(|(row, update)| plain[row as usize].apply(update));
-                for (row, plain) in (0..).zip(&plain) {
-                    let row = TrafficRow(meters.row(row));
-                    let counts = plain.slices.iter().map(Slice::counts).fold(Counts::default(), Counts::plus);
-                    prop_assert_eq!((row.totals().counts, row.totals().open), (counts, plain.open.into()));
-                    prop_assert_eq!((row.earliest_ms(), row.last_opened_ms()), (plain.earliest_ms(), plain.last_opened_ms));
-                    prop_assert_eq!(Vec::from_iter(row.slices()), Vec::from_iter(plain.slices.iter().map(WideSlice::from)));
-                }
-            }
-        }
-
-        #[test]
-        fn an_earlier_row_comes_back_from_its_difference(
-            updates in prop::collection::vec(update(), 2), is_sorted: bool, expired_ms in prop_oneof![Just(i64::MIN), -9..300_i64],
-        ) {
-            let mut meters = Meters::default();
-            let rows = Vec::from_iter(updates.into_iter().map(|mut update| {
-                is_sorted.then(|| update.traffic.slices.sort_by_key(|it| it.start_ms));
-                meters = meters.with(vec![(0, Reading::Traffic((&update).into()))]);
-                meters.row(0).to_vec()
-            }));
-            for (earlier, later) in [(&*rows[0], &*rows[1]), (&rows[0], &rows[0]), (&rows[0], &[]), (&[], &rows[1])] {
-                let ([earlier, later], mut difference, mut row) = ([earlier, later].map(TrafficRow), Vec::new(), Vec::new());
-                earlier.write_difference(later, expired_ms, &mut difference);
-                later.write_earlier(&difference, &mut row);
-                let from_ms = later.slices().next().map_or(i64::MAX, |it| it.start_ms).min(expired_ms);
-                let kept = earlier.slices_with_operations(i64::MIN).skip_while(|(it, _)| it.start_ms < from_ms);
-                prop_assert_eq!(Vec::from_iter(TrafficRow(&row).slices_with_operations(i64::MIN)), Vec::from_iter(kept));
-                prop_assert_eq!(TrafficRow(&row).totals(), earlier.totals());
-                prop_assert!(earlier != later || difference.len() < 300, "{}", difference.len());
-            }
-        }
-    }
-
-    fn update() -> impl Strategy<Value = TrafficUpdate> {
-        let count = prop_oneof![Just(0), 0..999_u64, any::<u64>()];
-        let time = || prop_oneof![4 => -9..300_i64, 1 => any::<i64>()];
-        let slice = (time(), any::<(u32, u32)>(), prop::collection::vec(count, COUNTERS)).prop_map(
-            |(start_ms, after, counts)| {
-                let counts = Counts::from_array(counts.try_into().unwrap());
-                let (first_after_ms, last_after_ms) = if counts.attempts() > 0 { after } else { (0, 0) };
-                Slice { start_ms, first_after_ms, last_after_ms, ..Slice::default() }.with_counts(counts)
-            },
-        );
-        (any::<(u32, u32, u32)>(), (time(), time()), prop::option::of(time()), prop::collection::vec(slice, 0..70))
-            .prop_map(|((open, open_from_before, rtt_us), (first_ms, last_opened_ms), keep_from_ms, slices)| {
-                TrafficUpdate {
-                    traffic: Traffic {
-                        open,
-                        open_from_before,
-                        last_opened_ms,
-                        rtt_us,
-                        slices,
-                        first_ms,
-                        classification: None,
-                    },
-                    keep_from_ms,
-                }
-            })
     }
 }
