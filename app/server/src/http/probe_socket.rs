@@ -91,11 +91,12 @@ mod tests {
 
     use super::*;
 
-    #[tokio::test]
-    async fn no_message_or_pong_is_lost_to_a_new_reader_and_no_large_buffer_stays() {
+    /// No step has to wait, so it needs no runtime.
+    #[test]
+    fn no_message_or_pong_is_lost_to_a_new_reader_and_no_large_buffer_stays() {
         let (own, other) = tokio::io::duplex(4 << 20);
         let (mut app, mut random) = (ProbeSocket::new(own), StdRng::seed_from_u64(6));
-        let mut probe = WebSocketStream::from_raw_socket(other, Role::Client, None).await;
+        let mut probe = WebSocketStream::from_raw_socket(other, Role::Client, None).now_or_never().unwrap();
         for _ in 0..200 {
             let mut sent = Vec::from_iter((0..random.random_range(1..4)).map(|_| {
                 let size = [0, 125, 126, 4090, 65_535, 65_536][random.random_range(0..6)];
@@ -103,12 +104,13 @@ mod tests {
             }));
             sent.insert(random.random_range(0..sent.len()), Message::Ping("ping".into()));
             for message in &sent {
-                probe.send(message.clone()).await.unwrap();
+                probe.send(message.clone()).now_or_never().unwrap().unwrap();
             }
             for message in sent {
-                assert_eq!(app.recv().await.unwrap().unwrap(), message);
+                assert_eq!(app.recv().now_or_never().unwrap().unwrap().unwrap(), message);
             }
-            assert_eq!((probe.next().await.unwrap().unwrap(), app.has_grown), (Message::Pong("ping".into()), false));
+            let answer = probe.next().now_or_never().unwrap().unwrap().unwrap();
+            assert_eq!((answer, app.has_grown), (Message::Pong("ping".into()), false));
         }
     }
 }
