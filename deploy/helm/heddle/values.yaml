@@ -90,8 +90,8 @@ app:
     # By default the cluster's default class.
     storageClass: ""
   extraArgs: []
-  # From docs/reference/performance.md: the requests suit 100 nodes, and each 1,000 more take about 500m and 2Gi.
-  # The limit leaves room above the 8.1 GiB of 5,000 nodes.
+  # From docs/reference/performance.md: the requests suit 100 nodes, and each 1,000 more take about 300m and 1Gi.
+  # The limit leaves room above the 5.2 GiB of 5,000 nodes.
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 12Gi}
