@@ -94,7 +94,7 @@ fn read<'a>(
     Ok((traffic, classification))
 }
 
-/// Several times as fast as prost, for a slice that has no field but those known here. Absent for any other.
+/// Quicker than prost, for a slice that has no field but those known here. Absent for any other.
 #[inline]
 fn read_usual<'a>(mut bytes: &'a [u8], slice: &mut Slice, breakdown: &mut &'a [u8]) -> Option<()> {
     while !bytes.is_empty() {

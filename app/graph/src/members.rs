@@ -97,17 +97,16 @@ impl Snapshot {
     #[inline]
     pub fn usage(&self, node: &Node) -> Option<Usage> {
         let latest = |meter: &MeterId| UsageRow(self.row(*meter)).latest();
-        match self.summary(node.id) {
-            _ if !has_members(node.id.kind()) => node.meters.iter().filter_map(latest).reduce(Usage::plus),
-            Some(summary) if node.id.kind() != Kind::Host => summary.usage,
-            _ if node.id.kind() == Kind::Host => node.meters.iter().filter_map(latest).reduce(Usage::plus),
-            _ => {
-                let members = Vec::from_iter(self.members_that_may_count(node.id));
-                let batches = members.chunks(FETCHED_AT_ONCE).inspect(|batch| self.fetch_meters(batch));
-                let meters = batches.flatten().filter(|it| !it.transient).flat_map(|member| &member.meters);
-                node.meters.iter().chain(meters).filter_map(latest).reduce(Usage::plus)
-            }
+        if node.id.kind() == Kind::Host || !has_members(node.id.kind()) {
+            return node.meters.iter().filter_map(latest).reduce(Usage::plus);
         }
+        if let Some(summary) = self.summary(node.id) {
+            return summary.usage;
+        }
+        let members = Vec::from_iter(self.members_that_may_count(node.id));
+        let batches = members.chunks(FETCHED_AT_ONCE).inspect(|batch| self.fetch_meters(batch));
+        let meters = batches.flatten().filter(|it| !it.transient).flat_map(|member| &member.meters);
+        node.meters.iter().chain(meters).filter_map(latest).reduce(Usage::plus)
     }
 
     #[inline]

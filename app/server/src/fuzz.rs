@@ -39,9 +39,9 @@ fn fuzz_the_frame_decoder() {
     heddle_fuzz::bytes(&compressed, 1000, |bytes| drop(Received::read(bytes)));
     let plain: Vec<_> = snapshots().iter().map(Frame::encode_to_vec).collect();
     heddle_fuzz::bytes(&plain, 1000, |bytes| {
-        let read = Received::read(&zstd::bulk::compress(bytes, 1).unwrap());
-        read.into_iter()
-            .for_each(|Received { frame, .. }| assert_eq!(Frame::decode(&*frame.encode_to_vec()).unwrap(), frame));
+        let compressed = zstd::bulk::compress(bytes, 1).unwrap();
+        let frames = [Frame::from_bytes(&compressed), Received::read(&compressed).map(|it| it.frame)];
+        frames.into_iter().flatten().for_each(|it| assert_eq!(Frame::decode(&*it.encode_to_vec()).unwrap(), it));
     });
 }
 

@@ -77,7 +77,7 @@ impl Edges {
 
     /// A flow is stored with its client alone, and its route with both ends. So the routes in the partitions of the
     /// selected namespaces say which others hold their callers.
-    pub fn partitions_of_callers(&mut self, reader: &mut Reader, own: &[u8], times: &Times) -> Result<BTreeSet<u8>> {
+    pub fn partitions_of_callers(&self, reader: &mut Reader, own: &[u8], times: &Times) -> Result<BTreeSet<u8>> {
         let mut found = BTreeSet::new();
         for partition in own {
             let mut selected = HashSet::default();
