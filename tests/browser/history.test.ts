@@ -33,6 +33,14 @@ async function expectMapOf(params: Record<string, string>) {
   await drawn(ui.page);
 }
 
+/** A window that ends about now gains edges and counts until every probe has reported its last step. */
+const untilCounted = (window: { since: string; at: string }) =>
+  soon(async () => {
+    const { covered } = (await app.api.view('pods', window)).summary;
+    expect(Date.parse(covered!.until)).toBeGreaterThanOrEqual(Date.parse(window.at));
+    return covered!;
+  });
+
 beforeAll(async () => {
   ({ app } = await simulatedApp({ hosts: 3, podsPerHost: 10 }));
   const pods = async (at: string) => (await app.api.view('pods', { at })).summary.total;
@@ -73,6 +81,7 @@ test('a link shows a past moment or a window, with each node’s own history', a
   expect(await bar().innerText()).toContain('The past');
 
   await openMap(page, app, `view=pods&group=none&since=${early}&at=${late}`);
+  await untilCounted({ since: early, at: late });
   await expectMapOf({ since: early, at: late });
   await page.goto(`${app.url}/?view=pods&mode=table&rows=edges&since=${early}&at=${late}`);
   expect(await page.getByRole('columnheader', { name: /^Bytes/ }).innerText()).toBe('Bytes');
@@ -84,6 +93,15 @@ test('a link shows a past moment or a window, with each node’s own history', a
   await card(page, id).waitFor({ state: 'attached' });
   expect(Date.parse(param(page, 'at')!)).toBeLessThanOrEqual(Date.parse(joined));
   expect(Date.parse(param(page, 'at')!)).toBeGreaterThan(Date.parse(early));
+});
+
+test('a window that ends about now gets its last counts while it is on screen', async () => {
+  const window = { since: early, at: (await timeline()).last! };
+  await openMap(ui.page, app, `view=pods&group=none&${new URLSearchParams(window).toString()}`);
+  const { until } = await untilCounted(window);
+  const end = await ui.page.evaluate((time) => new Date(time).toLocaleTimeString('en-GB'), until);
+  await soon(async () => expect(await bar().innerText()).toMatch(new RegExp(`Counts cover .* to .*${end}`)));
+  await expectMapOf(window);
 });
 
 test('a diff is drawn with signs and listed in words, and a rollout is one change', async () => {

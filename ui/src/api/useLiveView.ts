@@ -1,7 +1,8 @@
 import { useEffect, useState } from 'react';
+import { recountInMs } from '../history/covered';
 import { useRoute } from '../state/location';
 import { whenQuery } from '../state/route';
-import { isPassing, sleep, toProblem } from './client';
+import { appNow, isPassing, sleep, toProblem } from './client';
 import { applyEvent, type Graph } from './graph';
 import { useResting } from './hooks';
 import type { Problem, WatchEvent } from './types';
@@ -53,6 +54,10 @@ export function useLiveView(view: string | undefined, query: string): LiveView {
     const fetchOnce = async () => {
       try {
         onEvent(await fetchView(view, [query, when].filter(Boolean).join('&'), controller.signal), 'polling');
+        const wait = graph && recountInMs(graph.summary, appNow());
+        if (wait === undefined) return;
+        await sleep(wait, controller.signal);
+        if (!controller.signal.aborted) void fetchOnce();
       } catch (error) {
         const problem = toProblem(error);
         onProblem(problem);

@@ -4,7 +4,7 @@ import type { Graph } from '../api/graph';
 import type { Edge } from '../api/types';
 import { edgesCsv } from '../export/csv';
 import { buildScene } from '../map/scene';
-import { trafficInWords } from './covered';
+import { recountInMs, trafficInWords } from './covered';
 
 const SEEN = '2027-01-01T00:01:00Z';
 
@@ -31,4 +31,12 @@ test('unknown bytes are not zero in words, in CSV or in the width of an edge', (
 test('an edge that began after the last counted step has no count', () => {
   const until = (time: string) => trafficInWords(idle, { from: '2027-01-01T00:00:00Z', until: time, step_seconds: 5 });
   expect([until(SEEN), until('2027-01-01T00:01:05Z')]).toEqual(['not counted', '0 B']);
+});
+
+test('a window is read again only while its end has yet to be counted', () => {
+  const [since, end] = ['2027-01-01T00:00:00Z', Date.parse(SEEN)];
+  const wait = (until: string, step_seconds: number, age: number, more = {}) =>
+    recountInMs({ ...graph.summary, at: SEEN, since, covered: { from: since, until, step_seconds }, ...more }, end + age);
+  expect([wait(since, 5, 1000), wait(since, 3600, 1000)]).toEqual([5000, 30_000]);
+  expect([wait(SEEN, 5, 1000), wait(since, 5, 600_000), wait(since, 5, 1000, { since: undefined })]).toEqual([undefined, undefined, undefined]);
 });

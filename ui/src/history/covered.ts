@@ -1,7 +1,7 @@
 // What the counts of a reply stand for, and what history has lost, as words.
 
 import { failures, traffic } from '../api/graph';
-import type { Covered, Detail, Edge } from '../api/types';
+import type { Covered, Detail, Edge, View } from '../api/types';
 import { bytes } from '../format';
 import { stretchInWords } from './time';
 
@@ -17,6 +17,17 @@ export function coveredInWords({ from, until }: Covered): string {
 export function isUncounted(edge: Edge, covered?: Covered): boolean {
   if (!covered || edge.metrics.opened + failures(edge) + (traffic(edge) ?? 0) > 0) return false;
   return covered.from === covered.until || Date.parse(edge.first_seen) >= Date.parse(covered.until);
+}
+
+/** What has not been counted by then never will be: the app was down, or history was paused. */
+const COUNTED_WITHIN_MS = 120_000;
+const LONGEST_LIVE_STEP_SECONDS = 30;
+
+/** For a window whose last seconds history has yet to count, how long to wait before it is read again. */
+export function recountInMs({ at, since, covered }: View['summary'], now: number): number | undefined {
+  const end = Date.parse(at);
+  if (!since || !covered || Date.parse(covered.until) >= end || now - end > COUNTED_WITHIN_MS) return undefined;
+  return Math.min(covered.step_seconds, LONGEST_LIVE_STEP_SECONDS) * 1000;
 }
 
 export const NOT_MEASURED = 'not measured';
