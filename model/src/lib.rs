@@ -12,6 +12,7 @@
 pub mod cgroup;
 pub mod cluster_name;
 pub mod control;
+pub mod dense;
 mod encoded_traffic;
 pub mod id;
 mod net;

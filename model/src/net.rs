@@ -3,14 +3,49 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
+use prost::bytes::{Buf, BufMut};
+use prost::encoding::{DecodeContext, WireType};
+use prost::{DecodeError, Message};
+
 /// An IP address. IPv4 is stored in its mapped form, so `::ffff:10.0.0.1` equals `10.0.0.1`.
+///
+/// It is aligned as a port is, so that an [`Endpoint`] has no padding. That makes each of a map's flows a fifth smaller.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(Rust, packed(4))]
+pub struct Ip(Halves);
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Message)]
-#[prost(skip_debug)]
-pub struct Ip {
+struct Halves {
     #[prost(uint64, tag = "1")]
     high: u64,
     #[prost(uint64, tag = "2")]
     low: u64,
+}
+
+/// That of its halves, which must be copied out to be borrowed.
+impl Message for Ip {
+    fn encode_raw(&self, buf: &mut impl BufMut) {
+        { self.0 }.encode_raw(buf);
+    }
+
+    fn merge_field(
+        &mut self,
+        tag: u32,
+        wire_type: WireType,
+        buf: &mut impl Buf,
+        context: DecodeContext,
+    ) -> Result<(), DecodeError> {
+        let mut halves = self.0;
+        halves.merge_field(tag, wire_type, buf, context).map(|()| self.0 = halves)
+    }
+
+    fn encoded_len(&self) -> usize {
+        { self.0 }.encoded_len()
+    }
+
+    fn clear(&mut self) {
+        *self = Self::default();
+    }
 }
 
 impl Ip {
@@ -31,7 +66,7 @@ impl Ip {
     }
 
     pub fn addr(self) -> IpAddr {
-        Ipv6Addr::from_bits(u128::from(self.high) << 64 | u128::from(self.low)).to_canonical()
+        Ipv6Addr::from_bits(u128::from(self.0.high) << 64 | u128::from(self.0.low)).to_canonical()
     }
 }
 
@@ -41,7 +76,7 @@ impl From<IpAddr> for Ip {
             IpAddr::V4(v4) => v4.to_ipv6_mapped().to_bits(),
             IpAddr::V6(v6) => v6.to_bits(),
         };
-        Self { high: (bits >> 64) as u64, low: bits as u64 }
+        Self(Halves { high: (bits >> 64) as u64, low: bits as u64 })
     }
 }
 

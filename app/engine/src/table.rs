@@ -55,7 +55,7 @@ impl Table {
     pub fn fetch(&self, slots: impl Iterator<Item = u64>) {
         let rows = Vec::from_iter(slots.filter_map(|slot| Some(&*self.rows.get(&slot)?.stored)));
         let meters = Vec::from_iter(rows.into_iter().map(|stored| stored.meter));
-        meters.into_iter().for_each(|meter| _ = std::hint::black_box(self.meters.row(meter.row).first().copied()));
+        self.meters.fetch(meters.into_iter().map(|meter| meter.row));
     }
 
     /// Drops a reading that does not suit its record.

@@ -45,7 +45,7 @@ impl Snapshot {
     /// Brings one probe's links and the start of their readings into the processor's cache.
     pub fn fetch_flows_of(&self, table: u32) {
         fetch(self.flows_of(table).flat_map(|(_, links)| links));
-        self.flows_of(table).for_each(|(flow, _)| _ = black_box(self.row(flow).first().copied()));
+        self.meters.get(table).inspect(|meters| meters.fetch(self.flows_of(table).map(|(flow, _)| flow.row)));
     }
 
     pub fn flow_count(&self) -> usize {
@@ -169,6 +169,9 @@ impl Snapshot {
                 }
             }
             fetch(changes.iter().flat_map(|change| change.new));
+            for meters in [was, is] {
+                meters.fetch(changes.iter().map(|change| change.flow.row));
+            }
             changes.drain(..).for_each(&mut take);
         }
         for &flow in self.spread.iter().filter(|flow| !taken.contains(*flow)) {

@@ -3,6 +3,7 @@
 //! A large map has millions of readings, and every one is replaced every few seconds. So a frame makes each page that
 //! it touches anew, in one pass over the old, and a snapshot holds the pages of its moment with no lock.
 
+use std::hint::black_box;
 use std::sync::Arc;
 
 use heddle_model::EncodedTraffic;
@@ -67,6 +68,13 @@ impl Meters {
     #[inline]
     pub(crate) fn page(&self, row: u32) -> Option<&[u8]> {
         self.pages.get(row as usize / PAGE_ROWS)?.as_deref()
+    }
+
+    /// Brings the start of these rows into the processor's cache. In so short a pass the misses overlap.
+    #[inline]
+    pub fn fetch(&self, rows: impl Iterator<Item = u32>) {
+        let heads = rows.map(|row| self.row(row)).map(|row| [0, 64, 128].map(|at| row.get(at).copied().unwrap_or(0)));
+        black_box(heads.fold(0, |all, [a, b, c]| all | a | b | c));
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use heddle_model::dense::Dense;
 use heddle_model::report::{Breakdown, Counts, MAX_OPERATION_BYTES, MAX_OPERATIONS, MAX_STATUSES, OTHER_STATUS};
 use heddle_model::varint::{put, put_bytes, take, take_bytes};
 use prost::Message;
@@ -64,7 +65,11 @@ impl Names {
 /// Writes a bit for each slot that it uses, and then its rows; or nothing, if it has nothing to do with requests.
 /// What `breakdown` does not account for, which is all if it is empty or malformed, counts in the row of the rest.
 pub fn pack_slice(counts: &Counts, breakdown: &[u8], names: &mut Names, out: &mut Vec<u8>) {
-    let mut try_pack = |encoded: &[u8]| Encoded::read(encoded)?.pack(counted(counts), names, out);
+    let mut try_pack = |bytes: &[u8]| {
+        let mut encoded = Encoded::default();
+        encoded.read(bytes)?;
+        encoded.pack(counted(counts), names, out)
+    };
     let packed = Some(breakdown).filter(|it| !it.is_empty()).and_then(|breakdown| {
         try_pack(breakdown).or_else(|| try_pack(&regular(&Breakdown::decode(breakdown).ok()?).encode_to_vec()))
     });
@@ -126,9 +131,15 @@ struct Row<'a> {
     times: Buckets<'a>,
 }
 
-/// The varints of a histogram.
+/// A histogram in either of the forms that it travels in.
 #[derive(Clone, Copy, Default)]
-struct Buckets<'a>(&'a [u8]);
+enum Buckets<'a> {
+    #[default]
+    None,
+    Dense(Dense<'a>),
+    /// Varints, in order.
+    Sparse(&'a [u8]),
+}
 
 enum Value<'a> {
     Number(u64),
@@ -156,17 +167,17 @@ fn text(bytes: &[u8], most: usize) -> Option<&[u8]> {
 }
 
 impl<'a> Encoded<'a> {
-    fn read(bytes: &'a [u8]) -> Option<Self> {
-        let mut it = Self::default();
-        each_field(bytes, |tag, value| {
-            match (tag, value) {
-                (1, Value::Bytes(row)) if it.operations.len() <= MAX_OPERATIONS => it.operations.push(Row::read(row)?),
-                (2, Value::Bytes(turns)) => it.turns = Buckets::read(turns)?,
-                _ => return None,
+    /// It and its parts are filled in where they lie, as to move them would take longer than to read them.
+    #[inline]
+    fn read(&mut self, bytes: &'a [u8]) -> Option<()> {
+        each_field(bytes, |tag, value| match (tag, value) {
+            (1, Value::Bytes(row)) if self.operations.len() <= MAX_OPERATIONS => {
+                self.operations.push(Row::default());
+                self.operations.last_mut()?.read(row)
             }
-            Some(())
-        })?;
-        Some(it)
+            (2, Value::Bytes(turns)) => self.turns.read(turns),
+            _ => None,
+        })
     }
 
     /// It writes nothing if it has more than was [`counted`].
@@ -176,7 +187,7 @@ impl<'a> Encoded<'a> {
             (all, unanswered) = (all.checked_sub(row.count)?, unanswered.checked_sub(row.unanswered)?);
             errors = row.statuses.iter().filter(|it| it.1).try_fold(errors, |left, it| left.checked_sub(it.2))?;
         }
-        let has_rest = all > 0 || unanswered > 0 || errors > 0 || !self.turns.0.is_empty();
+        let has_rest = all > 0 || unanswered > 0 || errors > 0 || !matches!(self.turns, Buckets::None);
         if self.operations.is_empty() && !has_rest {
             return Some(());
         }
@@ -196,22 +207,20 @@ impl<'a> Encoded<'a> {
 
 impl<'a> Row<'a> {
     #[inline]
-    fn read(bytes: &'a [u8]) -> Option<Self> {
-        let mut row = Self::default();
+    fn read(&mut self, bytes: &'a [u8]) -> Option<()> {
         each_field(bytes, |tag, value| {
             match (tag, value) {
-                (1, Value::Bytes(name)) => row.name = text(name, MAX_OPERATION_BYTES)?,
-                (2, Value::Number(count)) => row.count = count,
-                (3, Value::Number(count)) => row.unanswered = count,
-                (4, Value::Bytes(status)) if row.statuses.len() < MAX_STATUSES => {
-                    row.statuses.push(Self::status(status)?)
+                (1, Value::Bytes(name)) => self.name = text(name, MAX_OPERATION_BYTES)?,
+                (2, Value::Number(count)) => self.count = count,
+                (3, Value::Number(count)) => self.unanswered = count,
+                (4, Value::Bytes(status)) if self.statuses.len() < MAX_STATUSES => {
+                    self.statuses.push(Self::status(status)?)
                 }
-                (5, Value::Bytes(times)) => row.times = Buckets::read(times)?,
+                (5, Value::Bytes(times)) => self.times.read(times)?,
                 _ => return None,
             }
             Some(())
-        })?;
-        Some(row)
+        })
     }
 
     fn status(bytes: &'a [u8]) -> Option<(&'a [u8], bool, u64)> {
@@ -230,50 +239,43 @@ impl<'a> Row<'a> {
 }
 
 impl<'a> Buckets<'a> {
-    /// Only a histogram in one piece, with its buckets in order.
-    #[inline]
-    fn read(bytes: &'a [u8]) -> Option<Self> {
-        let mut buckets = Self::default();
-        each_field(bytes, |tag, value| match (tag, value) {
-            (1, Value::Bytes(packed)) if buckets.0.is_empty() => {
-                buckets.0 = packed;
-                Some(())
-            }
-            _ => None,
-        })?;
-        let is_sorted = match buckets.short() {
-            Some(all) => all.clone().zip(all.skip(1)).fold(true, |is_sorted, (a, b)| is_sorted & (a.0 < b.0)),
-            None => buckets.iter().is_sorted_by(|a, b| a.0 < b.0),
-        };
-        is_sorted.then_some(buckets)
+    /// Only a histogram in one piece, with its buckets in order and within the scale.
+    #[inline(always)]
+    fn read(&mut self, bytes: &'a [u8]) -> Option<()> {
+        each_field(bytes, |tag, value| {
+            *self = match (&self, tag, value) {
+                (Self::None, 1, Value::Bytes(it)) if sparse(it).is_sorted_by(|a, b| a.0 < b.0) => Self::Sparse(it),
+                (Self::None, 2, Value::Bytes(it)) => Self::Dense(Dense::read(it).filter(|it| is_on_scale(*it))?),
+                _ => return None,
+            };
+            Some(())
+        })
     }
 
     /// `offset` is added to each index.
     #[inline]
     fn write(self, offset: usize, out: &mut Vec<u8>) {
-        let moved = |(index, count)| (offset + index, count);
-        match self.short() {
-            Some(all) => PackedTimes::write(all.map(moved), out),
-            None => PackedTimes::write(self.iter().map(moved), out),
+        match self {
+            Self::None => {}
+            Self::Dense(dense) => Dense { first: dense.first + offset, ..dense }.write(out),
+            Self::Sparse(it) => PackedTimes::write_sparse(sparse(it).map(|(at, count)| (at + offset, count)), out),
         }
     }
+}
 
-    /// As [`Buckets::iter`], if each takes two bytes, as those with counts under 64 do. They are read with no branch.
-    #[inline]
-    fn short(self) -> Option<impl Iterator<Item = (usize, i64)> + Clone> {
-        let (pairs, []) = self.0.as_chunks() else { return None };
-        let are_short = pairs.iter().fold(true, |all, pair| all & (u16::from_le_bytes(*pair) & 0x8080 == 0x80));
-        are_short.then(|| pairs.iter().map(|[low, high]| (usize::from(low & 0x7f | high << 7), i64::from(high >> 1))))
-    }
+/// The half byte that fills up a run may lie past the last bucket.
+#[inline]
+fn is_on_scale(dense: Dense<'_>) -> bool {
+    dense.end() <= TURNS || dense.first < TURNS && dense.end() == TURNS + 1 && dense.get(TURNS - dense.first) == Some(0)
+}
 
-    #[inline]
-    fn iter(mut self) -> impl Iterator<Item = (usize, i64)> + Clone {
-        std::iter::from_fn(move || {
-            self.0.first()?;
-            let bucket = take(&mut self.0);
-            Some(((bucket & 0xff) as usize, clamped(bucket >> 8)))
-        })
-    }
+#[inline]
+fn sparse(mut bytes: &[u8]) -> impl Iterator<Item = (usize, i64)> {
+    std::iter::from_fn(move || {
+        bytes.first()?;
+        let bucket = take(&mut bytes);
+        Some(((bucket & 0xff) as usize, clamped(bucket >> 8)))
+    })
 }
 
 /// No counter of a slice is larger, and so no sum overflows.

@@ -3,18 +3,17 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use heddle_model::dense::{Dense, Width};
 use heddle_model::report::Histogram;
-use heddle_schema::ResponseTimes;
-
 use heddle_model::varint::{put, take, unzigzag, zigzag};
+use heddle_schema::ResponseTimes;
 
 /// The buckets of a [`Histogram`] of requests come first, and from here those of one of turns.
 pub(crate) const TURNS: usize = 256;
 const BUCKETS: usize = 2 * TURNS;
-/// In buckets, of which this many span times from 1 ms to a minute.
-const LONGEST_DENSE: usize = 128;
 /// A sum makes room for this many buckets at a time.
-const GROWTH: usize = 32;
+const GROWTH: usize = 4 * STRIDE;
+const STRIDE: usize = 8;
 
 static MIDDLES_MS: LazyLock<[f64; TURNS]> =
     LazyLock::new(|| std::array::from_fn(|index| heddle_schema::three_digits(Histogram::ms_at(index as f64 + 0.5))));
@@ -23,56 +22,21 @@ static MIDDLES_MS: LazyLock<[f64; TURNS]> =
 ///
 /// - Sparse: a varint for each bucket that holds anything. It has the count, and in the two lowest bits how many
 ///   buckets were passed over. If those are 3, that number follows.
-/// - Dense: two bytes, and then the counts of a run of buckets, in half a byte or in a byte each. The first byte is
-///   under 4, as no sparse one is. Its low bit is set for whole bytes, and the rest of the two is the first index.
+/// - [`Dense`], whose first byte is under 4, as no sparse one is.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct PackedTimes<'a>(pub &'a [u8]);
 
-/// Of each count in a dense histogram.
-#[derive(Clone, Copy, PartialEq)]
-enum Width {
-    Nibble = 0,
-    Byte = 1,
-}
-
-impl Width {
-    /// For a run of buckets, of which so many are `filled`. `bits` are those of all their counts together.
-    #[inline]
-    fn of(length: usize, filled: usize, bits: i64) -> Option<Self> {
-        match bits {
-            _ if length > LONGEST_DENSE => None,
-            1..16 if length <= 2 * filled + 2 => Some(Self::Nibble),
-            1..256 if length <= filled + filled / 4 => Some(Self::Byte),
-            _ => None,
-        }
+/// The two counts in each byte of a dense histogram. To add them from here takes one vector instruction.
+static NIBBLES: [[i64; 2]; 256] = {
+    let (mut all, mut byte) = ([[0; 2]; 256], 0);
+    while byte < all.len() {
+        all[byte] = [byte as i64 & 0xf, byte as i64 >> 4];
+        byte += 1;
     }
+    all
+};
 
-    #[inline]
-    fn head(self, first: usize) -> [u8; 2] {
-        [((first / TURNS) as u8) << 1 | self as u8, (first % TURNS) as u8]
-    }
-}
-
-impl<'a> PackedTimes<'a> {
-    /// The buckets must be in order.
-    #[inline]
-    pub(crate) fn write(buckets: impl Iterator<Item = (usize, i64)> + Clone, out: &mut Vec<u8>) {
-        let Some((first, _)) = buckets.clone().next() else { return };
-        let (mut counts, mut length, mut filled, mut bits) = ([0_u8; LONGEST_DENSE], 0, 0, 0);
-        buckets.clone().for_each(|(index, count)| {
-            counts[(index - first) % LONGEST_DENSE] = count as u8;
-            (length, filled, bits) = (index - first + 1, filled + 1, bits | count);
-        });
-        let Some(width) = Width::of(length, filled, bits) else { return Self::write_sparse(buckets, out) };
-        out.extend_from_slice(&width.head(first));
-        match width {
-            Width::Byte => out.extend_from_slice(&counts[..length]),
-            Width::Nibble => {
-                out.extend(counts.as_chunks().0[..length.div_ceil(2)].iter().map(|[low, high]| low | high << 4))
-            }
-        }
-    }
-
+impl PackedTimes<'_> {
     /// The buckets must be in order.
     pub(crate) fn write_sparse(buckets: impl Iterator<Item = (usize, i64)>, out: &mut Vec<u8>) {
         let mut next = 0;
@@ -85,20 +49,12 @@ impl<'a> PackedTimes<'a> {
         }
     }
 
-    /// With the index of its first count.
-    #[inline]
-    fn dense(self) -> Option<(Width, usize, &'a [u8])> {
-        let [head @ ..4, first, ref counts @ ..] = *self.0 else { return None };
-        let width = if head & 1 == 1 { Width::Byte } else { Width::Nibble };
-        Some((width, usize::from(head >> 1) * TURNS + usize::from(first), counts))
-    }
-
     /// Those that hold anything.
     #[inline]
     pub(crate) fn buckets(mut self) -> impl Iterator<Item = (usize, i64)> + Clone {
-        let (dense, mut next) = (self.dense(), 0_usize);
+        let (dense, mut next) = (Dense::read(self.0), 0_usize);
         std::iter::from_fn(move || {
-            let Some((width, first, counts)) = dense else {
+            let Some(dense) = dense else {
                 self.0.first()?;
                 let value = take(&mut self.0);
                 let gap = if value & 3 == 3 { take(&mut self.0) } else { value & 3 };
@@ -107,13 +63,10 @@ impl<'a> PackedTimes<'a> {
                 return Some((index, unzigzag(value >> 2)));
             };
             loop {
-                let count = match width {
-                    Width::Nibble => counts.get(next / 2)? >> (next % 2 * 4) & 0xf,
-                    Width::Byte => *counts.get(next)?,
-                };
+                let count = dense.get(next)?;
                 next += 1;
                 if count != 0 {
-                    return Some(((first + next - 1) % BUCKETS, count.into()));
+                    return Some(((dense.first + next - 1) % BUCKETS, count.into()));
                 }
             }
         })
@@ -151,18 +104,24 @@ impl Times {
     /// `sign` is 1 to add, and -1 to take away.
     #[inline]
     pub fn add_packed(&mut self, times: PackedTimes<'_>, sign: i64) {
-        let add = |sum: &mut i64, count: u8| *sum = sum.wrapping_add(i64::from(count) * sign);
-        match times.dense() {
-            Some((Width::Nibble, first, counts)) if first + 2 * counts.len() <= BUCKETS => {
-                for ([low, high], pair) in self.run(first, 2 * counts.len()).as_chunks_mut().0.iter_mut().zip(counts) {
-                    add(low, pair & 0xf);
-                    add(high, pair >> 4);
+        match Dense::read(times.0).filter(|dense| dense.end() <= BUCKETS) {
+            Some(dense) if sign < 0 => self.add_dense(dense, i64::wrapping_sub),
+            Some(dense) => self.add_dense(dense, i64::wrapping_add),
+            None => times.buckets().for_each(|(index, count)| self.add_to(index, count.wrapping_mul(sign))),
+        }
+    }
+
+    #[inline(always)]
+    fn add_dense(&mut self, dense: Dense<'_>, join: impl Fn(i64, i64) -> i64) {
+        let sums = self.run(dense.first, dense.end() - dense.first);
+        match dense.width {
+            Width::Nibble => {
+                for (sums, byte) in sums.as_chunks_mut::<2>().0.iter_mut().zip(dense.counts) {
+                    let [low, high] = NIBBLES[usize::from(*byte)];
+                    *sums = [join(sums[0], low), join(sums[1], high)];
                 }
             }
-            Some((Width::Byte, first, counts)) if first + counts.len() <= BUCKETS => {
-                self.run(first, counts.len()).iter_mut().zip(counts).for_each(|(sum, count)| add(sum, *count));
-            }
-            _ => times.buckets().for_each(|(index, count)| self.add_to(index, count.wrapping_mul(sign))),
+            Width::Byte => sums.iter_mut().zip(dense.counts).for_each(|(sum, it)| *sum = join(*sum, (*it).into())),
         }
     }
 
@@ -188,8 +147,13 @@ impl Times {
     /// From the first bucket that holds anything to the last, with the index of that first.
     #[inline]
     fn trimmed(&self) -> (usize, &[i64]) {
-        let end = self.counts.iter().rposition(|count| *count != 0).map_or(0, |last| last + 1);
-        let start = self.counts[..end].iter().position(|count| *count != 0).unwrap_or(0);
+        // Most of its room is empty, and that is passed over several buckets at a time.
+        let is_filled = |some: &[i64; STRIDE]| some.iter().fold(0, |bits, it| bits | it) != 0;
+        let strides = self.counts.as_chunks().0;
+        let end = strides.iter().rposition(is_filled).map_or(0, |last| (last + 1) * STRIDE);
+        let end = self.counts[..end].iter().rposition(|count| *count != 0).map_or(0, |last| last + 1);
+        let start = strides.iter().position(is_filled).unwrap_or(0) * STRIDE;
+        let start = start + self.counts[start..end].iter().position(|count| *count != 0).unwrap_or(0);
         (self.first + start, &self.counts[start..end])
     }
 
@@ -240,7 +204,7 @@ impl Times {
         let (first, counts) = self.trimmed();
         let (filled, bits) =
             counts.iter().fold((0, 0), |(filled, bits), it| (filled + usize::from(*it != 0), bits | it));
-        let Some(width) = Width::of(counts.len(), filled, bits) else {
+        let Some(width) = Width::of(counts.len(), filled, bits as u64) else {
             return PackedTimes::write_sparse(self.buckets(), out);
         };
         out.extend_from_slice(&width.head(first));
@@ -325,11 +289,15 @@ mod tests {
 
         #[test]
         fn each_form_reads_back_and_adds_up(buckets in histogram(), other in histogram()) {
-            let [mut packed, mut again, mut more] = [(); 3].map(|()| Vec::new());
-            PackedTimes::write(buckets.iter().copied(), &mut packed);
+            let [packed, more] = [&buckets, &other].map(|buckets| {
+                let (mut times, mut packed) = (Times::default(), Vec::new());
+                buckets.iter().for_each(|(index, count)| times.add_to(*index, *count));
+                times.write(&mut packed);
+                packed
+            });
             prop_assert_eq!(&Vec::from_iter(PackedTimes(&packed).buckets()), &buckets);
 
-            PackedTimes::write(other.iter().copied(), &mut more);
+            let mut again = Vec::new();
             let (mut sum, mut copy) = (Times::default(), Times::default());
             [(&more, 1), (&packed, 1), (&more, -1)].into_iter().for_each(|(it, sign)| sum.add_packed(PackedTimes(it), sign));
             copy.add(&sum);

@@ -158,16 +158,12 @@ impl<'a> TrafficRow<'a> {
     }
 
     #[inline(always)]
-    fn unpack(mut self) -> (Requests<'a>, impl Iterator<Item = PackedSlice<'a>>) {
-        let mut start_ms = self.take_head().0;
+    fn unpack(mut self) -> (Requests<'a>, PackedSlices<'a>) {
+        let start_ms = self.take_head().0;
         let mut parts = take_bytes(&mut self.0);
         let mut next = || if parts.is_empty() { parts } else { take_bytes(&mut parts) };
         let [times, names, server_name, summed] = [next(), next(), next(), next()];
-        let slices = std::iter::from_fn(move || {
-            self.0.first()?;
-            start_ms = start_ms.wrapping_add(take_signed(&mut self.0)).wrapping_add(SLICE_MS);
-            PackedSlice::take(start_ms, &mut self.0)
-        });
+        let slices = PackedSlices { start_ms, bytes: self.0 };
         (Requests { times, names, server_name, summed }, slices)
     }
 
@@ -227,6 +223,23 @@ impl<'a> TrafficRow<'a> {
             put_start(slice.start_ms, &mut before_ms, out);
             slice.write(|out| pack_slice(&slice.counts, &[], &mut Names::default(), out), out);
         }
+    }
+}
+
+/// The slices of a row that follow the one that starts at this time.
+struct PackedSlices<'a> {
+    start_ms: i64,
+    bytes: &'a [u8],
+}
+
+impl<'a> Iterator for PackedSlices<'a> {
+    type Item = PackedSlice<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.bytes.first()?;
+        self.start_ms = self.start_ms.wrapping_add(take_signed(&mut self.bytes)).wrapping_add(SLICE_MS);
+        PackedSlice::take(self.start_ms, &mut self.bytes)
     }
 }
 

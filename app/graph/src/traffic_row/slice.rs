@@ -64,7 +64,7 @@ impl WideSlice {
 
 impl<'a> PackedSlice<'a> {
     /// Absent at the end of the bytes.
-    #[inline]
+    #[inline(always)]
     pub fn take(start_ms: i64, bytes: &mut &'a [u8]) -> Option<Self> {
         let all = Some(*bytes).filter(|all| !all.is_empty())?;
         take_bytes(bytes);
