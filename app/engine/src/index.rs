@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use heddle_graph::{Fact, FactId, MeterId, Origin, Reading};
+use heddle_graph::{Fact, FactId, MeterId, Origin, Reading, grown};
 use heddle_model::report::WINDOW_MS;
 use heddle_model::wire::Entry;
 use heddle_model::{EncodedTraffic, Record};
@@ -144,21 +144,16 @@ impl Index {
     }
 
     fn add(&mut self, fact: Fact) -> FactId {
-        let id = self.free.pop().unwrap_or_else(|| {
-            self.facts.push(None);
-            self.stages.push(0);
-            self.read_elsewhere.push(false);
-            (self.facts.len() - 1) as FactId
-        });
+        let id = self.free.pop().unwrap_or(self.facts.len() as FactId);
         for digest in topic::digests_of(&fact) {
             self.filed.insert(digest, fact.clone());
             self.changes.topics.push(digest as Tag);
         }
         self.deleted.note_added(&fact);
         self.clues.extend(Clue::all_in(&fact).map(|clue| (clue, id)));
-        self.stages[id as usize] = derive::stage(fact.record());
-        self.read_elsewhere[id as usize] = false;
-        self.facts[id as usize] = Some(fact);
+        *grown(&mut self.stages, id) = derive::stage(fact.record());
+        *grown(&mut self.read_elsewhere, id) = false;
+        *grown(&mut self.facts, id) = Some(fact);
         self.changes.facts.push(id);
         id
     }

@@ -48,6 +48,8 @@ pub struct Edges {
 /// What one tick does to each flow.
 #[derive(Clone, Copy)]
 struct Pass<'a> {
+    /// For its links alone.
+    previous: &'a Snapshot,
     graph: &'a Snapshot,
     span: Span,
     flushing: bool,
@@ -70,34 +72,34 @@ impl Edges {
         writer: &mut Writer<impl Write>,
     ) -> io::Result<bool> {
         let mut changed = Vec::new();
-        graph.each_changed_flow(previous, |change| {
-            if change.relinked || flush || !self.has_signs(graph, change.flow, change.new) {
-                changed.push((change.flow, change.relinked));
-            }
-        });
+        let step_ms = self.layout.step_of(graph.at_ms);
+        // A tick that follows a flush in the same step meets all that differs.
+        let meets_all = flush && self.flushed.at_ms() == previous.at_ms && self.last_step_ms == Some(step_ms);
+        let mut is_whole = !meets_all && (flush || self.last_step_ms.is_none());
+        if !is_whole {
+            graph.each_changed_flow(previous, |change| {
+                if change.relinked || flush || !self.has_signs(graph, change.flow, change.new) {
+                    changed.push(change.flow);
+                }
+            });
+            is_whole = !flush && self.apart.len() + changed.len() > MOST_APART;
+        }
         previous.set_meters(Default::default());
-        let flushing = flush || self.last_step_ms.is_none() || self.apart.len() + changed.len() > MOST_APART;
-        let last_step_ms = self.last_step_ms.filter(|_| !flushing).unwrap_or(self.layout.step_of(graph.at_ms));
+        let flushing = flush || is_whole;
+        let last_step_ms = self.last_step_ms.filter(|_| !flushing).unwrap_or(step_ms);
         let from_ms = graph.at_ms - if self.last_step_ms.is_some() { CORRECTABLE_MS } else { 2 * WINDOW_MS };
         let span = Span { from_ms, correctable_from_ms: from_ms, last_step_ms };
-        // A tick that follows a flush in the same step has met all that differs.
-        let has_met_all = flush && self.flushed.at_ms() == previous.at_ms && self.last_step_ms == Some(last_step_ms);
-        let is_whole = flushing && !has_met_all;
         if is_whole {
-            // The first tick has no old readings, and new links for every flow.
-            changed.retain(|(_, relinked)| *relinked && self.last_step_ms.is_some());
-            changed.extend(self.flushed.flows_with_sharers().map(|flow| (flow, false)));
-            changed.sort_unstable_by_key(|(flow, relinked)| (*flow, !relinked));
-            changed.dedup_by_key(|(flow, _)| *flow);
+            changed = self.flushed.flows_with_sharers().collect();
         }
-        for &(flow, relinked) in &changed {
-            self.update(flow, relinked.then(|| previous.links_of(flow)), Pass { graph, span, flushing }, writer)?;
+        for &flow in &changed {
+            self.update(flow, Pass { previous, graph, span, flushing }, writer)?;
         }
         if flushing {
             let mut flushed = EarlierTraffic::of(graph);
             if is_whole {
-                let done = changed.into_iter().map(|(flow, _)| flow).collect();
-                self.flush_all_but(&done, graph, span, live.zip(Some(&mut flushed)), writer)?;
+                let (done, heir) = (changed.into_iter().collect(), live.zip(Some(&mut flushed)));
+                self.flush_all_but(&done, previous, graph, span, heir, writer)?;
             }
             (self.flushed, self.last_step_ms, self.apart) = (flushed, Some(last_step_ms), HashMap::default());
         } else {
@@ -112,16 +114,17 @@ impl Edges {
     fn flush_all_but(
         &mut self,
         done: &HashSet<MeterId>,
+        previous: &Snapshot,
         graph: &mut Snapshot,
         span: Span,
         mut heir: Option<(Live<'_>, &mut EarlierTraffic)>,
         writer: &mut Writer<impl Write>,
     ) -> io::Result<()> {
-        let replaced = self.last_step_ms.is_none().then_some(&[][..]);
-        for table in graph.tables() {
+        for table in 0..graph.tables().end.max(previous.tables().end) {
             graph.fetch_flows_of(table);
-            for (flow, _) in graph.flows_of(table).filter(|(flow, _)| !done.contains(flow)) {
-                self.update(flow, replaced, Pass { graph, span, flushing: true }, writer)?;
+            let gone = previous.flows_of(table).filter(|(flow, _)| graph.links_of(*flow).is_empty());
+            for (flow, _) in graph.flows_of(table).chain(gone).filter(|(flow, _)| !done.contains(flow)) {
+                self.update(flow, Pass { previous, graph, span, flushing: true }, writer)?;
             }
             self.flushed.forget(table);
             if let Some((live, heir)) = heir.as_mut().filter(|_| (table + 1) % TABLES_AT_ONCE == 0) {
@@ -131,6 +134,11 @@ impl Edges {
         Ok(())
     }
 
+    /// Lets go of the readings that the live map has replaced since the last flush.
+    pub fn follow(&mut self, live: &Snapshot) {
+        self.flushed.follow(live);
+    }
+
     fn has_signs(&self, graph: &Snapshot, flow: MeterId, links: &[Link]) -> bool {
         let signs = links.iter().flat_map(|link| link.legs.iter().zip(graph.totals_by_leg(link)));
         let signs = signs.map(|(leg, totals)| if leg.ends.is_some() { totals.signs() } else { Signs::default() });
@@ -138,15 +146,9 @@ impl Edges {
         accounts.is_some_and(|accounts| accounts.iter().map(|it| it.signs).eq(signs))
     }
 
-    /// `replaced` are the links that the flow's meter had, if it now has others.
-    fn update(
-        &mut self,
-        flow: MeterId,
-        replaced: Option<&[Link]>,
-        mut pass: Pass<'_>,
-        writer: &mut Writer<impl Write>,
-    ) -> io::Result<()> {
+    fn update(&mut self, flow: MeterId, mut pass: Pass<'_>, writer: &mut Writer<impl Write>) -> io::Result<()> {
         let (graph, links) = (pass.graph, pass.graph.links_of(flow));
+        let replaced = Some(pass.previous.links_of(flow)).filter(|old| !std::ptr::eq(*old, links));
         // A flow that only moves takes all that it still has along. What its probe has forgotten stays where it was.
         if let Some((old, new)) = replaced.and_then(<[Link]>::first).zip(links.first())
             && old.flow.record() == new.flow.record()

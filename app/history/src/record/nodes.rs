@@ -22,6 +22,8 @@ use crate::table::{NO_USAGE, Rows, USAGE_TAGS, usage_row};
 const MEASURED: [Kind; 7] =
     [Kind::Process, Kind::Container, Kind::Image, Kind::Workload, Kind::Service, Kind::Namespace, Kind::Host];
 
+const NODES_AT_ONCE: usize = 16_384;
+
 pub struct Nodes {
     partitions: Partitions,
     stored: HashMap<NodeId, Stored>,
@@ -84,15 +86,20 @@ impl Nodes {
         Self { partitions, stored, summaries, templates, last_serials, last_template: 0, pod_addresses }
     }
 
-    /// It reads no usage, so the graph may have let go of its readings since its `changes` were found.
+    /// It reads no usage, so the graph may have let go of its readings since its `changes` were found. A large
+    /// map's first tick takes many seconds, so it calls `keep_up` now and then.
     pub fn write(
         &mut self,
         [previous, graph]: [&Snapshot; 2],
         changes: Changes,
         overview: &mut Overview,
         writer: &mut Writer<impl Write>,
+        mut keep_up: impl FnMut(),
     ) -> io::Result<()> {
-        for id in changes.nodes {
+        for (done, id) in changes.nodes.into_iter().enumerate() {
+            if done % NODES_AT_ONCE == 0 {
+                keep_up();
+            }
             let [old, new] = [previous, graph].map(|graph| graph.node(id).map(|node| &**node));
             let notable = id.kind() != Kind::Process && !old.or(new).is_some_and(|node| node.transient);
             if notable && old.map(|node| &node.state) != new.map(|node| &node.state) {

@@ -87,7 +87,8 @@ impl<W: Write> Ticks<W> {
         // Edges go first, so that no readings are held while a large map's nodes are written.
         let flush = due.traffic || is_new_step || step_ms < LONG_STEP_MS;
         let flushed = self.edges.write([&mut self.previous, &mut graph], live, flush, &mut self.writer)?;
-        self.nodes.write([&self.previous, &graph], changes, &mut overview, &mut self.writer)?;
+        let keep_up = || live.filter(|_| flushed).into_iter().for_each(|live| self.edges.follow(&live()));
+        self.nodes.write([&self.previous, &graph], changes, &mut overview, &mut self.writer, keep_up)?;
         self.previous = graph;
         self.settled_ms = if flushed { Some(settled_ms) } else { self.settled_ms };
 

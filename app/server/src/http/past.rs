@@ -46,19 +46,20 @@ impl Past {
         self.store.as_deref().ok_or_else(|| problem(StatusCode::NOT_FOUND, off))
     }
 
-    /// Blocks. `live` is already restricted to the scope.
+    /// Blocks. `live` is already restricted to the scope. To hold it for a long read would keep a second set of readings.
     pub(crate) fn open(
         &self,
-        live: &Snapshot,
+        live: Snapshot,
         scope: &Scope,
         when: &When,
         selection: &Selection,
     ) -> Result<Snapshot, Problem> {
         let (since_ms, at_ms) = match (time("since", &when.since)?, time("at", &when.at)?) {
-            (None, None) => return Ok(live.clone()),
-            (None, Some(at_ms)) if at_ms >= live.at_ms && !live.stale => return Ok(live.clone()),
+            (None, None) => return Ok(live),
+            (None, Some(at_ms)) if at_ms >= live.at_ms && !live.stale => return Ok(live),
             (since_ms, at_ms) => (since_ms, at_ms.unwrap_or_else(now_ms)),
         };
+        drop(live);
         if since_ms.is_some_and(|since_ms| since_ms > at_ms) {
             return Err(problem(StatusCode::BAD_REQUEST, "`since` must be earlier than `at`"));
         }
@@ -95,14 +96,14 @@ impl Shared {
     pub(crate) async fn read_past<T: Send + 'static>(
         &self,
         scope: &Scope,
-        read: impl FnOnce(&Past, &Snapshot) -> Result<T, Problem> + Send + 'static,
+        read: impl FnOnce(&Past, Snapshot) -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
         let turn = self.past.readers.clone().acquire_owned().await;
         let (past, live, (reply, replied)) =
             (self.past.clone(), self.read(scope, |live| Ok(live.clone())).await?, oneshot::channel());
         let started = std::thread::Builder::new().name("past".into()).spawn(move || {
             history::yield_to_live_map();
-            let _ = reply.send(read(&past, &live));
+            let _ = reply.send(read(&past, live));
             drop(turn);
         });
         started.map_err(|error| {
@@ -164,9 +165,9 @@ pub(crate) async fn get_diff(
     }
     let (scope, selection) = (who.scope.clone(), selection::of_diff(&request));
     api.read_past(&who.scope, move |past, live| {
-        let [before, after] = [from, to].map(|at| past.open(live, &scope, &When { at, since: None }, &selection));
+        let [before, after] = [from, to].map(|at| past.open(live.clone(), &scope, &When { at, since: None }, &selection));
         let (before, after) = (before?, after?);
-        if let Some(unknown) = request.unknown_names(&[&before, &after, live]) {
+        if let Some(unknown) = request.unknown_names(&[&before, &after, &live]) {
             return Err(problem(StatusCode::BAD_REQUEST, unknown));
         }
         let mut diff = views::compare(&before, &after, &request, expand.unwrap_or(false))?;
@@ -211,7 +212,8 @@ pub(crate) async fn get_node_history(
     let id = id.parse().map_err(|error| problem(StatusCode::NOT_FOUND, format!("{id:?} is {error}")))?;
     let until_ms = time("to", &params.to)?.unwrap_or_else(now_ms);
     let from_ms = time("from", &params.from)?.unwrap_or(until_ms - DAY_MS);
-    api.read_past(&Scope::EVERYTHING, move |past, _| {
+    api.read_past(&Scope::EVERYTHING, move |past, live| {
+        drop(live);
         let mut history = past.store()?.node_history(id, from_ms, until_ms, |node| who.may_see(node));
         hide_hosts(&mut history.gaps, &who.scope);
         Ok(Json(history))
