@@ -12,7 +12,8 @@ use super::index::{Changes, Index};
 use super::placement::ClusterUids;
 use super::probe::Probe;
 use super::table::{FIRST_OWN_SLOT, Table};
-use super::topic::Topic;
+use super::topic::{Tag, Topic};
+use super::watermarks::Watermarks;
 use crate::Clue;
 use crate::ingest::{Event, Update};
 
@@ -26,6 +27,7 @@ pub struct Facts {
     contested: HashSet<ElectionKey>,
     pub(super) roster: Roster,
     cluster_uids: ClusterUids,
+    pub(super) watermarks: Watermarks,
     /// Whether something has changed that may put a probe in another cluster.
     unplaced: bool,
     index: Index,
@@ -187,6 +189,13 @@ impl Facts {
         }
         // Nodes come and go, and probes expire, without a word from the hosts that this moves.
         self.unplaced = true;
+    }
+
+    pub(super) fn move_watermarks(&mut self) {
+        let watermarks = self.watermarks.after(self);
+        let moved = watermarks.changed_since(&self.watermarks);
+        self.index.changes.topics.extend(moved.map(|cluster| Topic::Watermark(cluster).digest() as Tag));
+        self.watermarks = watermarks;
     }
 
     /// Takes off the map, at the next election, what the probes that the roster has retired last reported.

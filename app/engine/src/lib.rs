@@ -29,6 +29,7 @@ mod status;
 mod table;
 mod topic;
 mod watchdog;
+mod watermarks;
 
 use std::time::{Duration, Instant};
 
@@ -138,6 +139,7 @@ impl Engine {
         self.examiner.iter_mut().for_each(|examiner| examiner.note_arrivals(arrivals, now_ms));
         roster.retire_gone(&self.facts, self.retire_after, now_ms);
         self.facts.roster = roster;
+        self.facts.move_watermarks();
         if self.facts.roster.revision() != revision {
             self.facts.drop_retired();
         }

@@ -21,6 +21,8 @@ pub type Tag = u32;
 pub enum Topic<'a> {
     /// Not a fact: the place of a derived node.
     Place(NodeId),
+    /// Not a fact: up to when all of a cluster's nodes have reported.
+    Watermark(&'a str),
 
     /// `Host`. The blank one that every host has sorts first.
     Host(NodeId),

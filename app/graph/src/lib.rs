@@ -64,7 +64,7 @@ pub use scope::Scope;
 pub use selection::{Edges, Selection};
 pub use stand_ins::{changed_ids, stand_ins};
 pub use totals::{Seen, Signs, Totals};
-pub use traffic::CORRECTABLE_MS;
+pub use traffic::{CORRECTABLE_MS, FIRST_READING_MS};
 pub use traffic_row::{SummedRequests, TrafficRow, WideSlice};
 pub use troubles::Troubles;
 

@@ -13,7 +13,7 @@ use crate::{End, Fact, Leg, Link, Seen, Snapshot, Totals, TrafficRow, WideSlice}
 /// clock that is a little ahead.
 pub const CORRECTABLE_MS: i64 = WINDOW_MS - 3_000;
 /// On a busy host, a probe may take this long to load its programs and find the connections that are open.
-const FIRST_READING_MS: i64 = 30_000;
+pub const FIRST_READING_MS: i64 = 30_000;
 
 impl Snapshot {
     #[inline]

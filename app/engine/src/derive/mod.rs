@@ -130,8 +130,12 @@ impl<'a> Reader<'a> {
 
     /// A node that a fact of an earlier stage derives, if it exists.
     fn end(&self, id: NodeId) -> Option<End> {
-        self.derived.borrow_mut().read.push(Topic::Place(id).digest() as Tag);
+        self.depend_on(Topic::Place(id));
         self.nodes?.best(id).filter(|node| node.stage < self.stage).map(|node| End { id, place: node.place.clone() })
+    }
+
+    fn depend_on(&self, topic: Topic<'_>) {
+        self.derived.borrow_mut().read.push(topic.digest() as Tag);
     }
 
     fn draft(&self, node: Node) -> End {
@@ -147,6 +151,7 @@ impl<'a> Reader<'a> {
 
     /// With its purposes, and whether it crosses zones. Absent if no leg has ends.
     fn finished(&self, mut link: Link) -> Option<Link> {
+        self.hold_back_unknown_ends(&mut link);
         for leg in &mut link.legs {
             leg.purpose = self.purpose(&link.flow.origin, link.flow.record().as_flow(), leg);
             leg.crosses_zones = leg.ends.as_ref().and_then(|ends| self.crosses_zones(ends));

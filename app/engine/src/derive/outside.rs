@@ -2,7 +2,8 @@
 
 use std::net::IpAddr;
 
-use heddle_graph::{End, Node, Origin, Place, State};
+use heddle_graph::{End, FIRST_READING_MS, Fact, Leg, Link, Node, Origin, Place, State};
+use heddle_model::report::Method;
 use heddle_model::{Endpoint, Ip, Kind, NodeId, Record};
 
 use super::Reader;
@@ -13,6 +14,8 @@ use crate::topic::{block, pod_ranges};
 
 const API_SERVER: (&str, &str) = ("api-server", "Kubernetes API server");
 const KUBELET_PORT: u32 = 10_250;
+/// From a pod's first connection until its node's probe has surely reported its address.
+const REPORTED_WITHIN_MS: i64 = 2_000;
 
 impl Reader<'_> {
     /// Whether an address without a holder is outside. One that belongs to the pods of a probed node is not:
@@ -23,6 +26,39 @@ impl Reader<'_> {
         let by_pod = self.records(Topic::Address(cluster, ip), Record::as_pod).map(|(_, pod)| &*pod.node_name);
         let nodes = by_range.map(|(_, node)| &*node.meta.name).chain(by_pod);
         !nodes.flat_map(|name| self.hosts_named(cluster, name)).any(|host| self.source_works(host, "connections"))
+    }
+
+    /// Takes the ends off the legs whose outside end may yet turn out to be a new pod. Many networks give pods addresses
+    /// that lie in no Node's pod range.
+    pub(super) fn hold_back_unknown_ends(&self, link: &mut Link) {
+        if link.ends().all(|end| end.id.kind() != Kind::Outside) {
+            return;
+        }
+        let client = link.addresses().client;
+        let may_be_pod = |end: &End, ip: Ip| end.id.kind() == Kind::Outside && (ip.is_private() || ip.addr().is_ipv6());
+        let is_doubtful = |leg: &Leg| {
+            let ends = leg.ends.as_ref().filter(|_| !leg.vacant);
+            ends.is_some_and(|(source, target)| may_be_pod(source, client) || may_be_pod(target, leg.server.ip))
+        };
+        if link.legs.iter().any(is_doubtful) && self.is_ahead_of_other_nodes(&link.flow) {
+            link.legs.iter_mut().filter(|leg| is_doubtful(leg)).for_each(|leg| leg.ends = None);
+        }
+    }
+
+    /// Whether some node of its cluster has yet to report the time at which a flow began.
+    fn is_ahead_of_other_nodes(&self, flow: &Fact) -> bool {
+        let (origin, seen) = (&flow.origin, self.facts.traffic(flow).totals().seen);
+        // A connection that a probe finds as it starts is older than it seems, and may be on the map already.
+        let was_found = flow.record().as_flow().is_some_and(|it| it.method() == Method::SocketTable)
+            && seen.first_ms.saturating_sub(origin.hello.started_ms) < FIRST_READING_MS;
+        let began_ms = origin.app_time(seen.first_ms).saturating_sub(if was_found { FIRST_READING_MS } else { 0 });
+        let watermark_ms = self.facts.watermarks.of(&origin.cluster);
+        let is_ahead = watermark_ms.map(|ms| !seen.is_never() && ms < began_ms.saturating_add(REPORTED_WITHIN_MS));
+        // A watermark never goes back, so a flow that it has passed need not be derived again as it moves.
+        if is_ahead != Some(false) {
+            self.depend_on(Topic::Watermark(&origin.cluster));
+        }
+        is_ahead == Some(true)
     }
 
     /// The node for a server that is outside.

@@ -196,6 +196,44 @@ fn a_call_through_a_service_stops_there_until_its_pod_is_reported_and_is_outside
     assert_eq!(edge_to(world, ":1 ").unwrap(), "web-1 -> api-3:1 x1 via shop/api");
 }
 
+fn edges_on(world: &mut World, port: &str) -> Vec<String> {
+    world.edges(Pods).into_iter().filter(|it| it.contains(port)).collect()
+}
+
+#[test]
+fn a_new_pod_is_never_outside_though_its_peer_reports_first() {
+    let world = &mut World::shop();
+    world.graph();
+    world.probe("node2").silent = true;
+    let (wget, now) = (exited("wget", "web-1-main"), traffic(&[slice(0, 1, 0)]));
+    for server in ["10.1.2.99:1", "10.9.9.9:2", "203.0.113.9:3"] {
+        world.put_traffic("node1", call(10, wget.clone(), "10.1.1.10", server), &now);
+    }
+    world.put_traffic("node1", accepted(10, wget, "10.1.2.99", "10.1.1.10:4"), &now);
+    world.wait(10);
+    let all = |world: &mut World| [":1 ", ":2 ", ":3 ", ":4 "].map(|port| edges_on(world, port)).concat();
+    assert_eq!(all(world), ["web-1 -> Internet:3 x1"]);
+
+    world.run_pod(&pod(meta("shop", "new"), "node2", Some("10.1.2.99")), 99, 99, "api");
+    world.probe("node2").silent = false;
+    assert_eq!(all(world), ["web-1 -> new:1 x1", "web-1 -> Private addresses:2 x1", "web-1 -> Internet:3 x1"]);
+}
+
+#[test]
+fn an_outside_edge_waits_for_the_nodes_that_are_awaited_after_a_restart_and_for_none_that_is_silent() {
+    let world = &mut World::shop();
+    for server in ["10.9.9.9:2", "10.1.2.30:5"] {
+        world.put_traffic("node1", call(10, exited("wget", "web-1-main"), "10.1.1.10", server), &opened(1));
+    }
+    let before = [edges_on(world, ":2 "), edges_on(world, ":5 ")].concat();
+    assert_eq!(before, ["web-1 -> Private addresses:2 x1", "web-1 -> db-0:5 x1"]);
+    world.restart();
+    ["node2", "watcher"].into_iter().for_each(|name| world.probe(name).silent = true);
+    assert_eq!(edges_on(world, "addresses"), [""; 0]);
+    world.wait(16);
+    assert_eq!(edges_on(world, ":2 "), before[..1]);
+}
+
 #[test]
 fn outside_addresses_go_by_name_then_network_then_class_with_callers_apart() {
     let networks = [("office", "192.168.0.0/16"), ("printers", "192.168.7.0/24")];

@@ -165,7 +165,8 @@ pub(crate) async fn get_diff(
     }
     let (scope, selection) = (who.scope.clone(), selection::of_diff(&request));
     api.read_past(&who.scope, move |past, live| {
-        let [before, after] = [from, to].map(|at| past.open(live.clone(), &scope, &When { at, since: None }, &selection));
+        let [before, after] =
+            [from, to].map(|at| past.open(live.clone(), &scope, &When { at, since: None }, &selection));
         let (before, after) = (before?, after?);
         if let Some(unknown) = request.unknown_names(&[&before, &after, &live]) {
             return Err(problem(StatusCode::BAD_REQUEST, unknown));
