@@ -8,7 +8,7 @@ use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint};
 use prost::{DecodeError, Message};
 
 use crate::report::{Classification, Slice, Traffic, TrafficUpdate};
-use crate::varint;
+use crate::varint::{Value, each_field};
 
 const TRAFFIC_OF_UPDATE: u32 = 1;
 const SLICES_OF_TRAFFIC: u32 = 5;
@@ -96,16 +96,11 @@ fn read<'a>(
 
 /// Quicker than prost, for a slice that has no field but those known here. Absent for any other.
 #[inline]
-fn read_usual<'a>(mut bytes: &'a [u8], slice: &mut Slice, breakdown: &mut &'a [u8]) -> Option<()> {
-    while !bytes.is_empty() {
-        let (key, number) = (varint::take_whole(&mut bytes)?, varint::take_whole(&mut bytes)?);
-        if key == u64::from(BREAKDOWN_OF_SLICE) << 3 | WireType::LengthDelimited as u64 {
-            *breakdown = bytes.split_off(..number.try_into().ok()?)?;
-        } else {
-            slice.set_number(Some(key >> 3).filter(|_| key & 7 == WireType::Varint as u64)?, number)?;
-        }
-    }
-    Some(())
+fn read_usual<'a>(bytes: &'a [u8], slice: &mut Slice, breakdown: &mut &'a [u8]) -> Option<()> {
+    each_field(bytes, |tag, value| match value {
+        Value::Number(number) => slice.set_number(tag, number),
+        Value::Bytes(bytes) => (tag == u64::from(BREAKDOWN_OF_SLICE)).then(|| *breakdown = bytes),
+    })
 }
 
 /// Decodes a message but for some fields, which hold messages. Each of those goes to `take` as it is, with its tag.

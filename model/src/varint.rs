@@ -33,9 +33,31 @@ pub fn take(bytes: &mut &[u8]) -> u64 {
     }
 }
 
+/// Of a protobuf field.
+pub enum Value<'a> {
+    Number(u64),
+    Bytes(&'a [u8]),
+}
+
+/// Gives each field of a message with its tag. Absent if `take_field` stops it, or a field is cut short or of another
+/// wire type, which leaves that message to prost.
+#[inline(always)]
+pub fn each_field<'a>(mut bytes: &'a [u8], mut take_field: impl FnMut(u64, Value<'a>) -> Option<()>) -> Option<()> {
+    while !bytes.is_empty() {
+        let (key, number) = (take_whole(&mut bytes)?, take_whole(&mut bytes)?);
+        let value = match key & 7 {
+            0 => Value::Number(number),
+            2 => Value::Bytes(bytes.split_off(..usize::try_from(number).ok()?)?),
+            _ => return None,
+        };
+        take_field(key >> 3, value)?;
+    }
+    Some(())
+}
+
 /// Absent if it is cut short, or takes over nine bytes.
 #[inline(always)]
-pub fn take_whole(bytes: &mut &[u8]) -> Option<u64> {
+fn take_whole(bytes: &mut &[u8]) -> Option<u64> {
     let all = *bytes;
     let value = take(bytes);
     matches!(all[..all.len() - bytes.len()], [ref first @ .., ..0x80] if first.len() < 9).then_some(value)

@@ -118,6 +118,8 @@ pub struct Snapshot {
     /// By a flow's meter, the slot of its first leg. Nearly every flow has just one.
     first_slots: Column<Arc<Vec<u32>>>,
     has_rollups: bool,
+    /// By table, the version at which the rollups last saw the [`Signs`] of one of its flows change.
+    signs_versions: Column<u64>,
     /// By their meters, the flows that servers saw. Only an edge's evidence shows them.
     inbound: Column<Arc<Vec<Option<Arc<Stored>>>>>,
     /// Records that only details show: events and listeners.

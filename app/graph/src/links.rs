@@ -148,10 +148,24 @@ impl Snapshot {
 
     /// Costs what changed, and not what the map holds. Where `earlier` has let go of a probe's readings, all of that
     /// probe's flows count as changed.
-    pub fn each_changed_flow<'a>(&'a self, earlier: &'a Self, mut take: impl FnMut(FlowChange<'a>)) {
+    pub fn each_changed_flow<'a>(&'a self, earlier: &'a Self, take: impl FnMut(FlowChange<'a>)) {
+        self.each_changed_flow_of(self.changed_tables(earlier), earlier, take);
+    }
+
+    /// The same, but it may pass over those that have kept their links and their [`Signs`](crate::Signs).
+    pub fn each_notably_changed_flow<'a>(&'a self, earlier: &'a Self, take: impl FnMut(FlowChange<'a>)) {
+        let state = |graph: &Self, table| {
+            (graph.links.get(table).map(Arc::as_ptr), graph.signs_versions.get(table).copied().unwrap_or(0))
+        };
+        let mut tables = self.changed_tables(earlier);
+        tables.retain(|table| !self.has_rollups || state(self, *table) != state(earlier, *table));
+        self.each_changed_flow_of(tables, earlier, take);
+    }
+
+    fn each_changed_flow_of<'a>(&'a self, tables: Vec<u32>, earlier: &'a Self, mut take: impl FnMut(FlowChange<'a>)) {
         let (mut taken, none) = (HashSet::default(), Meters::default());
         let mut changes = Vec::new();
-        for table in self.changed_tables(earlier) {
+        for table in tables {
             let [old, new] = [earlier, self].map(|graph| graph.links.get(table).map_or(&[][..], |rows| &rows[..]));
             let [was, is] = [earlier, self].map(|graph| graph.meters.get(table).map_or(&none, |it| &**it));
             for row in 0..old.len().max(new.len()) as u32 {
@@ -213,6 +227,7 @@ impl Snapshot {
     /// Marks the ends of a flow as changed, because an edge has come, gone, failed or recovered, or speaks something else.
     pub(crate) fn note_signs(&mut self, flow: MeterId, links: &[Link], failed: bool) {
         self.version += 1;
+        *self.signs_versions.get_mut(flow.table) = self.version;
         links.iter().flat_map(Link::ends).for_each(|end| self.stamps.bump(&end.place));
         if failed {
             self.failing.insert(flow);

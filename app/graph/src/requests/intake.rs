@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use heddle_model::dense::Dense;
 use heddle_model::report::{Breakdown, Counts, MAX_OPERATION_BYTES, MAX_OPERATIONS, MAX_STATUSES, OTHER_STATUS};
-use heddle_model::varint::{put, put_bytes, take, take_bytes};
+use heddle_model::varint::{Value, each_field, put, put_bytes, take, take_bytes};
 use prost::Message;
 use smallvec::SmallVec;
 
@@ -139,26 +139,6 @@ enum Buckets<'a> {
     Dense(Dense<'a>),
     /// Varints, in order.
     Sparse(&'a [u8]),
-}
-
-enum Value<'a> {
-    Number(u64),
-    Bytes(&'a [u8]),
-}
-
-/// Gives each field of a message with its tag, until `take` or a field of another wire type stops it.
-#[inline]
-fn each_field<'a>(mut bytes: &'a [u8], mut take_field: impl FnMut(u64, Value<'a>) -> Option<()>) -> Option<()> {
-    while !bytes.is_empty() {
-        let (key, number) = (take(&mut bytes), take(&mut bytes));
-        let value = match key & 7 {
-            0 => Value::Number(number),
-            2 => Value::Bytes(bytes.split_off(..usize::try_from(number).ok()?)?),
-            _ => return None,
-        };
-        take_field(key >> 3, value)?;
-    }
-    Some(())
 }
 
 #[inline]

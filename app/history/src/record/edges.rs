@@ -76,13 +76,15 @@ impl Edges {
         // A tick that follows a flush in the same step meets all that differs.
         let meets_all = flush && self.flushed.at_ms() == previous.at_ms && self.last_step_ms == Some(step_ms);
         let mut is_whole = !meets_all && (flush || self.last_step_ms.is_none());
-        if !is_whole {
-            graph.each_changed_flow(previous, |change| {
-                if change.relinked || flush || !self.has_signs(graph, change.flow, change.new) {
+        if meets_all {
+            graph.each_changed_flow(previous, |change| changed.push(change.flow));
+        } else if !is_whole {
+            graph.each_notably_changed_flow(previous, |change| {
+                if change.relinked || !self.has_signs(graph, change.flow, change.new) {
                     changed.push(change.flow);
                 }
             });
-            is_whole = !flush && self.apart.len() + changed.len() > MOST_APART;
+            is_whole = self.apart.len() + changed.len() > MOST_APART;
         }
         previous.set_meters(Default::default());
         let flushing = flush || is_whole;
