@@ -144,6 +144,16 @@ test('a link scrolls to its row, and CSV has the order of the table', async () =
   expect(inFile.map((line) => line.split('"')[1])).toEqual(onScreen);
 });
 
+test.each([800, 1024, 1280])('in a window %i px wide, no view is cut off the top bar', async (width) => {
+  const { page } = ui;
+  await page.setViewportSize({ width, height: 720 });
+  await openMap(page, app, 'view=namespaces');
+  const views = page.getByRole('navigation', { name: 'Views' });
+  await views.getByRole('link', { name: 'Hosts 60' }).waitFor();
+  expect(await views.evaluate((it) => [it.scrollWidth - it.clientWidth, it.scrollHeight - it.clientHeight])).toEqual([0, 0]);
+  expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(width);
+});
+
 test('in a window 360 px wide, the views can be chosen, and the panel leaves the map in sight', async () => {
   const { page } = ui;
   const { id } = await database();
