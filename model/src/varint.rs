@@ -55,12 +55,13 @@ pub fn each_field<'a>(mut bytes: &'a [u8], mut take_field: impl FnMut(u64, Value
     Some(())
 }
 
-/// Absent if it is cut short, or takes over nine bytes.
+/// Absent if it is cut short, or has over 64 bits.
 #[inline(always)]
 fn take_whole(bytes: &mut &[u8]) -> Option<u64> {
     let all = *bytes;
     let value = take(bytes);
-    matches!(all[..all.len() - bytes.len()], [ref first @ .., ..0x80] if first.len() < 9).then_some(value)
+    let (last, first) = all[..all.len() - bytes.len()].split_last()?;
+    (*last < 0x80 && first.len() < 9 || *last < 2 && first.len() == 9).then_some(value)
 }
 
 /// It gives the rest back, so that a caller's bytes can stay in registers.

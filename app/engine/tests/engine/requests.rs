@@ -169,13 +169,7 @@ fn an_address_that_passes_to_another_namespace_shows_neither_the_others_operatio
 
 #[test]
 fn whatever_a_probe_sends_is_held_to_the_caps_and_adds_up() {
-    // Each bucket's count times 256, plus its index: out of order, twice, and beyond any count.
-    let buckets = [3 << 8 | 90, 1 << 8 | 80, 1 << 8 | 90, u64::MAX].map(|bucket| {
-        let mut field = vec![8];
-        heddle_model::varint::put(bucket, &mut field);
-        field
-    });
-    let times: Histogram = prost::Message::decode(&*buckets.concat()).unwrap();
+    let times = Histogram::from_iter([(80, 1), (90, 4), (u8::MAX, u64::MAX)]);
     let statuses =
         Vec::from_iter((0..20).map(|n| Status { code: "9".repeat(75 - n), is_error: false, count: u64::MAX }));
     let row =

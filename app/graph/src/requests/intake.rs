@@ -262,3 +262,36 @@ fn sparse(mut bytes: &[u8]) -> impl Iterator<Item = (usize, i64)> {
 fn clamped(count: u64) -> i64 {
     count.min(u32::MAX.into()) as i64
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The buckets that are kept of a histogram with these fields, sent as an operation's times and as the turns.
+    fn kept(histogram: &[u8]) -> Vec<(usize, i64)> {
+        let field = |tag: u8, content: &[u8]| [&[tag << 3 | 2, content.len() as u8], content].concat();
+        let breakdown = [field(1, &field(5, histogram)), field(2, histogram)].concat();
+        let mut packed = Vec::new();
+        pack_slice(&Counts::default(), &breakdown, &mut Names::default(), &mut packed);
+        PackedOperation::all_in(&packed[1..]).flat_map(|row| row.times.buckets()).collect()
+    }
+
+    #[test]
+    fn a_histogram_of_either_form_stays_on_its_own_scale_and_in_order() {
+        const SPARSE: u8 = 1 << 3 | 2;
+        const DENSE: u8 = 2 << 3 | 2;
+        let cases: [(&[u8], &[(usize, i64)]); 7] = [
+            (&[DENSE, 4, 0, 80, 0x02, 0x31], &[(80, 2), (82, 1), (83, 3)]),
+            (&[DENSE, 3, 0, 255, 0x07], &[(255, 7)]),
+            (&[DENSE, 3, 0, 255, 0x17], &[(255, 7)]),
+            (&[DENSE, 5, 1, 254, 20, 21, 22], &[(254, 20), (255, 21)]),
+            (&[DENSE, 3, 3, 0, 9], &[]),
+            (&[SPARSE, 6, 0x80 | 90, 2, 0x80 | 80, 2, 0x80 | 90, 4], &[(80, 1), (90, 3)]),
+            (&[DENSE, 3, 1, 90, 5, SPARSE, 2, 0x80 | 90, 2], &[(90, 6)]),
+        ];
+        for (histogram, buckets) in cases {
+            let turns = buckets.iter().map(|(index, count)| (index + TURNS, *count));
+            assert_eq!(kept(histogram), Vec::from_iter(buckets.iter().copied().chain(turns)), "{histogram:?}");
+        }
+    }
+}
