@@ -91,7 +91,7 @@ app:
     storageClass: ""
   extraArgs: []
   # From docs/reference/performance.md: the requests suit 100 nodes, and each 1,000 more take about 300m and 1Gi.
-  # The limit leaves room above the 5.2 GiB of 5,000 nodes.
+  # The limit leaves room above the 4.9 GiB of 5,000 nodes.
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 12Gi}

@@ -280,7 +280,7 @@ mod tests {
     fn a_histogram_of_either_form_stays_on_its_own_scale_and_in_order() {
         const SPARSE: u8 = 1 << 3 | 2;
         const DENSE: u8 = 2 << 3 | 2;
-        let cases: [(&[u8], &[(usize, i64)]); 7] = [
+        let cases: [(&[u8], &[_]); 7] = [
             (&[DENSE, 4, 0, 80, 0x02, 0x31], &[(80, 2), (82, 1), (83, 3)]),
             (&[DENSE, 3, 0, 255, 0x07], &[(255, 7)]),
             (&[DENSE, 3, 0, 255, 0x17], &[(255, 7)]),
